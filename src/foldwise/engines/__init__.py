@@ -1,0 +1,1 @@
+"""What runs a Program: batches, single rows, streams, Spark and SQL."""

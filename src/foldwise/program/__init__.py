@@ -1,0 +1,1 @@
+"""Expressions, statistics, selectors, the Step protocol and the Program."""

@@ -1,0 +1,1 @@
+"""Roles, the planner and the scikit-learn face."""

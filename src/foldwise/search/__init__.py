@@ -1,0 +1,1 @@
+"""Column profiling, and the steps that choose other steps."""
