@@ -1,22 +1,113 @@
-"""Writing a file so that readers see the old one or the new one, never half of it."""
+"""Writing files so that readers see the old ones or the new ones, never half of one."""
 
 import os
+import shutil
+import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from foldwise.errors import FoldwiseError
+
+_DRAFTS = ".foldwise-draft-"
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a draft path, which replaces `path` only if the block ends without an error."""
-    final = Path(path)
-    # The draft ends as the final name does, because writers choose a format by suffix.
-    draft = final.with_name(f".draft-{uuid.uuid4().hex[:8]}-{final.name}")
+    final = Path(path).expanduser().resolve()  # a link keeps pointing at the new content
+    with _publishing(final.parent, (), path) as drafts:
+        yield drafts / final.name
+
+
+@contextmanager
+def publishing(folder: str | os.PathLike[str], *, superseding: Iterable[str] = ()) -> Iterator[Path]:
+    """Yields an empty folder, whose files all move into `folder` only if the block ends without an error.
+
+    Runs into one folder take turns to move theirs. Files named in `superseding` that this run did not write are
+    removed, since they describe an earlier run. Any others in `folder` stay.
+    """
+    with _publishing(Path(folder).expanduser(), superseding, folder) as drafts:
+        yield drafts
+
+
+@contextmanager
+def _publishing(folder: Path, superseding: Iterable[str], shown: object) -> Iterator[Path]:
+    drafts = folder / f"{_DRAFTS}{uuid.uuid4().hex[:12]}"
+    is_new = not folder.exists()
     try:
-        yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
-        draft.replace(final)
+        with ExitStack() as held:
+            folder.mkdir(parents=True, exist_ok=True)
+            with _locked(folder):
+                _remove_abandoned_drafts(folder)
+                drafts.mkdir()
+                held.enter_context(_locked(drafts))
+            yield drafts
+            _move_all(drafts, folder, superseding)
+    except OSError as error:
+        cause = "a file is in the way of its folder" if isinstance(error, FileExistsError) else error.strerror or error
+        raise FoldwiseError(f"Cannot write {shown}: {cause}. Earlier output is unchanged.") from error
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(drafts, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _move_all(drafts: Path, folder: Path, superseding: Iterable[str]) -> None:
+    names = sorted(draft.name for draft in drafts.iterdir())
+    for name in names:
+        _prepare(drafts / name, folder / name)
+    outdated = set(superseding).difference(names)
+
+    def move_the_rest() -> None:
+        for name in names:
+            with suppress(FileNotFoundError):
+                (drafts / name).replace(folder / name)
+        for name in outdated:
+            (folder / name).unlink(missing_ok=True)
+
+    with _locked(folder):
+        try:
+            move_the_rest()
+        except (KeyboardInterrupt, SystemExit):
+            move_the_rest()  # stopping here would leave some files of each run
+            raise
+
+
+def _prepare(draft: Path, final: Path) -> None:
+    """Does all that can fail before the first file moves."""
+    if final.exists() and not final.is_file():
+        raise FoldwiseError(f"Cannot write {final}: it is a folder or a device. Name a file.")
+    with draft.open("r+b") as written:
+        os.fsync(written.fileno())
+    if final.exists():
+        shutil.copymode(final, draft)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A killed run cannot tidy up. Its lock died with it, which tells its drafts from those of a live run."""
+    for drafts in folder.glob(f"{_DRAFTS}*"):
+        with suppress(OSError), _locked(drafts, wait=False) as is_ours:
+            if is_ours:
+                shutil.rmtree(drafts)
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
+    """Yields whether the lock was taken. Windows and some network file systems have no lock for a folder."""
+    if sys.platform == "win32":
+        yield False
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        taken = False
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            taken = True
+        yield taken
+    finally:
+        os.close(descriptor)

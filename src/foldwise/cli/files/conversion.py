@@ -1,0 +1,199 @@
+"""Turning one file's columns into given kinds, batch after batch, by one reading of its numbers and dates."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NoReturn
+
+import polars as pl
+
+from foldwise.cli.files import numbers
+from foldwise.cli.files.labels import MARKERS, KnownLevels
+from foldwise.cli.files.options import Kind, Like, ReadOptions, Spelling
+from foldwise.errors import FoldwiseError
+from foldwise.program.date_formats import infer_format, parse_times
+
+MOSTLY = 0.75
+_EVIDENCE_ROWS = 1_000
+_TRUTH = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
+}
+_DATE_REMEDY = "Give --date-format"
+
+
+class Converter:
+    """A column's decimal mark and date format come from the options, else its own values, else the file's other
+    columns, else the training file. Once chosen they hold for the whole file, and `spelling` records them."""
+
+    def __init__(
+        self, first_batch: pl.DataFrame, separator: str | None, options: ReadOptions, like: Like | None
+    ) -> None:
+        self.options = options
+        self.like = like
+        self.trained = like.spelling if like else Spelling()
+        self.spelling = Spelling(separator)
+        self.markers = ["", *MARKERS, *options.missing]
+        self.rows_before = 0
+        self._first_text = first_batch.select(pl.selectors.string())
+        self._known_levels: dict[str, KnownLevels] = {}
+
+    def convert(self, column: pl.Series, kind: Kind) -> pl.Series:
+        if kind == "number":
+            return column.cast(pl.Float64) if _is_countable(column) else self.digits(_text(column)).cast(pl.Float64)
+        if kind == "boolean":
+            return column if column.dtype == pl.Boolean else self.booleans(_text(column))
+        if kind == "time":
+            if column.dtype in (pl.Date, pl.Datetime):
+                return column.cast(pl.Datetime("us", getattr(column.dtype, "time_zone", None)))
+            return self.times(_text(column))
+        return self.labels(_text(column)) if kind == "text" else column
+
+    def present(self, text: pl.Series) -> pl.Series:
+        """The values without outer spaces, null where they say that they are missing."""
+        stripped = text.str.strip_chars()
+        return stripped.set(stripped.is_in(self.markers), None)
+
+    def digits(self, text: pl.Series) -> pl.Series:
+        """Text that casts to numbers."""
+        name = text.name
+        if self.options.missing or text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+            text = self.present(text)
+        plain = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+        if plain and (self._presumed_decimal(name) == "." or not text.str.contains(".", literal=True).any()):
+            return text
+        bare, units = numbers.split_units(text)
+        digits = numbers.plain_digits(bare, self._decimal(bare))
+        unit = self._unit(name, units)
+        unread = text.is_not_null() & (digits.is_null() | units.is_not_null() & units.ne_missing(unit))
+        if unread.any():
+            self.refuse(text, unread, f"numbers in {unit}" if unit else "numbers", "--decimal")
+        return digits
+
+    def booleans(self, text: pl.Series) -> pl.Series:
+        text = self.present(text)
+        truth = text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+        if truth.null_count() > text.null_count():
+            self.refuse(text, truth.is_null() & text.is_not_null(), "true or false")
+        return truth
+
+    def times(self, text: pl.Series) -> pl.Series:
+        text = self.present(text)
+        format = self.spelling.date_formats.get(text.name) or self.date_format(text)
+        times = parse_times(text, format or self.trained.date_formats.get(text.name, "iso"))
+        if times.null_count() > text.null_count():
+            self.refuse(
+                text, times.is_null() & text.is_not_null(), f"dates ({format})" if format else "dates", "--date-format"
+            )
+        return times
+
+    def labels(self, text: pl.Series) -> pl.Series:
+        name = text.name
+        if name in self.trained.verbatim or name in self.options.text:
+            return text
+        if name not in self._known_levels:
+            levels = self.like.levels.get(name, []) if self.like else []
+            self._known_levels[name] = KnownLevels(levels, [*self.trained.missing.get(name, []), *self.options.missing])
+        return self._known_levels[name].respell(text)
+
+    def date_format(self, text: pl.Series) -> str | None:
+        given, sample = self.options.date_format, text.drop_nulls().head(_EVIDENCE_ROWS)
+        if given and len(sample) and parse_times(sample, given).count() >= MOSTLY * len(sample):
+            format: str | None = given
+        else:
+            try:
+                format = infer_format(text, least_share=MOSTLY)
+            except FoldwiseError:
+                prefer = given or self._file_date_format or self.trained.date_formats.get(text.name)
+                format = infer_format(text, prefer=prefer, least_share=MOSTLY, remedy=_DATE_REMEDY)
+        if format:
+            self.spelling.date_formats[text.name] = format
+        return format
+
+    def refuse(self, text: pl.Series, unread: pl.Series, expected: str, flag: str | None = None) -> NoReturn:
+        position = unread.arg_true()[0]
+        value = text[position][:60]
+        ways = ["Correct it", f"pass --missing {value!r} if it means missing"]
+        ways += [f"set {flag}"] if flag else []
+        ways += [] if self.like else [f"keep the column as text with --text {text.name!r}"]
+        raise FoldwiseError(
+            f"Column {text.name!r} holds {expected}, but data row {self.rows_before + position + 1} has {value!r}. "
+            f"{', '.join(ways[:-1])}, or {ways[-1]}."
+        )
+
+    def _unit(self, name: str, units: pl.Series) -> str | None:
+        if self.like:
+            # A currency sign is only formatting. Any other new unit may mean another scale.
+            signs = units.filter(units.str.contains(r"^\p{Sc}$"))
+            usual = self.trained.units.get(name) or (signs[0] if len(signs) else None)
+        else:
+            usual = units.drop_nulls().mode().sort()[0] if units.count() else None
+        return self.spelling.units.setdefault(name, usual) if usual else self.spelling.units.get(name)
+
+    def _presumed_decimal(self, name: str) -> str | None:
+        """The mark to use where the column's own values prove nothing."""
+        trained = self.trained.decimals.get(name) if self.trained.separator == self.spelling.separator else None
+        known = self.options.decimal or self.spelling.decimals.get(name) or self._file_decimal or trained
+        return known or (None if self.spelling.separator == ";" else ".")
+
+    def _decimal(self, bare: pl.Series) -> str:
+        name = bare.name
+        settled = self.options.decimal or self.spelling.decimals.get(name)
+        decimal = settled or numbers.proven_decimal(bare) or self._file_decimal
+        if not decimal and self.trained.separator == self.spelling.separator:
+            decimal = self.trained.decimals.get(name)
+        if decimal:
+            return self.spelling.decimals.setdefault(name, decimal)
+        doubtful = bare.filter(
+            numbers.fits(bare, ".") & bare.str.contains("," if self._presumed_decimal(name) else "[.,]")
+        )
+        if len(doubtful):
+            raise FoldwiseError(
+                f"Column {name!r} has ambiguous numbers: the mark in {doubtful[0]!r} could start the decimals or "
+                "group the thousands. Give the decimal mark: --decimal '.' or --decimal ','."
+            )
+        return "."
+
+    @cached_property
+    def _file_decimal(self) -> str | None:
+        """The mark that the columns of numbers prove, if they agree."""
+        head = self._first_text.head(_EVIDENCE_ROWS)
+        if head.is_empty():
+            return None
+        cells = pl.DataFrame(
+            {
+                "column": pl.int_range(head.width * head.height, eager=True) // head.height,
+                "text": pl.concat(head.get_columns()),
+            }
+        )
+        cells = cells.filter(pl.col("text").str.contains(r"\d[.,]\d"))
+        bare, _ = numbers.split_units(cells["text"])
+        fitting = cells.with_columns(point=numbers.fits(bare, "."), comma=numbers.fits(bare, ","))
+        columns = fitting.group_by("column").agg(pl.col("point", "comma").all())
+        only_point, only_comma = (
+            (columns["point"] & ~columns["comma"]).any(),
+            (columns["comma"] & ~columns["point"]).any(),
+        )
+        return None if only_point == only_comma else "." if only_point else ","
+
+    @cached_property
+    def _file_date_format(self) -> str | None:
+        """A format whose order of day and month the columns of dates prove, if they agree."""
+        by_order = {}
+        for column in self._first_text:
+            with suppress(FoldwiseError):
+                format = infer_format(column, least_share=MOSTLY)
+                if format and format[:2] in ("%d", "%m") and "%B" not in format:
+                    by_order[format[:2]] = format
+        return by_order.popitem()[1] if len(by_order) == 1 else None
+
+
+def _is_countable(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
+
+
+def _text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
+        raise FoldwiseError(f"Column {column.name!r} holds {column.dtype} values, unlike in the training data.")
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)

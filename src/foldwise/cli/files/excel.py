@@ -1,0 +1,68 @@
+"""One sheet of a workbook as a frame: typed where the cells are, text where they are mixed."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from foldwise.cli.files.grid import HEAD_ROWS, find_header, notices, without_blank_rows
+from foldwise.cli.files.options import ReadOptions
+from foldwise.errors import FoldwiseError, did_you_mean
+
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+def read_sheet(path: Path, options: ReadOptions, expected: Collection[str]) -> pl.DataFrame:
+    import fastexcel
+
+    try:
+        workbook = fastexcel.read_excel(path.read_bytes())
+        sheet, text = _chosen_sheet(workbook, options.sheet)
+        head = text.head(HEAD_ROWS + (options.header_row or 0)).rows()
+        skipped, names = find_header(head, options.header_row, expected)
+        typed = _cells(workbook, sheet, skipped)
+        text = text.slice(skipped)
+        if any(column.dtype == pl.String and _numbers(column).count() for column in typed):
+            text = pl.DataFrame(map(_in_full_precision, text, _cells(workbook, sheet, skipped, dtypes="float")))
+    except fastexcel.FastExcelError as error:
+        raise FoldwiseError(f"It is not a readable workbook ({str(error).splitlines()[0]}).") from None
+    columns = [_column(*cells).alias(name) for name, *cells in zip(names, typed, text, strict=True)]
+    return without_blank_rows(pl.DataFrame(columns))
+
+
+def _chosen_sheet(workbook: Any, wanted: str | None) -> tuple[str, pl.DataFrame]:
+    """The sheet asked for, or else the first that holds more than a column of notes."""
+    names = workbook.sheet_names
+    if wanted is not None and wanted not in names:
+        raise FoldwiseError(f"It has no sheet {wanted!r}.{did_you_mean(wanted, names)}")
+    if wanted is not None or len(names) == 1:
+        return wanted or names[0], _cells(workbook, wanted or names[0], dtypes="string")
+    sheets = {name: _cells(workbook, name, dtypes="string") for name in names}
+    tables = [name for name, cells in sheets.items() if cells.width > 1 and cells.height > 1] or names[:1]
+    if len(tables) > 1:
+        raise FoldwiseError(f"It has a table on more than one sheet. Name one with --sheet.{did_you_mean('', tables)}")
+    notices.info("Read the sheet %r.", tables[0])
+    return tables[0], sheets[tables[0]]
+
+
+def _cells(workbook: Any, sheet: str, skipped: int = 0, dtypes: str | None = None) -> pl.DataFrame:
+    cells = workbook.load_sheet(sheet, header_row=None, skip_rows=skipped, schema_sample_rows=None, dtypes=dtypes)
+    return cells.to_polars()
+
+
+def _numbers(text: pl.Series) -> pl.Series:
+    return text.cast(pl.Float64, strict=False)
+
+
+def _in_full_precision(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """The reader rounds a number to nine decimals when it shares a column with text."""
+    return numbers.cast(pl.String).zip_with((_numbers(text) != numbers).fill_null(False), text).alias(text.name)
+
+
+def _column(typed: pl.Series, text: pl.Series) -> pl.Series:
+    if typed.dtype in (pl.String, pl.Null):
+        return text
+    if typed.dtype.is_float() and ((typed == typed.round()) & (typed.abs() < _LARGEST_EXACT_INTEGER)).all():
+        return typed.cast(pl.Int64)
+    return typed.cast(pl.Datetime("us")) if typed.dtype == pl.Datetime else typed

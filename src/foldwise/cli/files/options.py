@@ -1,0 +1,78 @@
+"""What a reader is told: the user's options, and what `fit` learned about the training file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from foldwise.errors import FoldwiseError
+
+Kind: TypeAlias = Literal["number", "boolean", "text", "time", "unchanged"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Settles what a file leaves ambiguous. Messages name each field as a flag: `date_format` is --date-format."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    missing: Sequence[str] = ()
+    text: Sequence[str] = ()
+    header_row: int | None = None
+    sheet: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.separator in ("tab", r"\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise FoldwiseError(f"--separator takes one ASCII character or 'tab', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise FoldwiseError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.header_row is not None and self.header_row < 0:
+            raise FoldwiseError("--header-row counts from 1. Give 0 if the file has no header.")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise FoldwiseError(f"--encoding {self.encoding!r} is unknown. Common ones: cp1252, utf-16.") from None
+
+
+@dataclass
+class Spelling:
+    """How a file writes its values. `dataclasses.asdict` gives JSON, and it holds no row's data."""
+
+    separator: str | None = None
+    decimals: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    date_formats: dict[str, str] = field(default_factory=dict)
+    missing: dict[str, list[str]] = field(default_factory=dict)
+    verbatim: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Like:
+    """The columns that a fitted model expects. One of kind "unchanged" is only matched by name."""
+
+    kinds: Mapping[str, Kind]
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    spelling: Spelling = field(default_factory=Spelling)
+
+
+def kind_of(dtype: pl.DataType) -> Kind:
+    if dtype.is_numeric():
+        return "number"
+    if dtype == pl.Boolean:
+        return "boolean"
+    if dtype in (pl.Date, pl.Datetime):
+        return "time"
+    return "text" if dtype in (pl.String, pl.Categorical, pl.Enum) else "unchanged"
+
+
+def like_frame(frame: pl.DataFrame, spelling: Spelling, unchanged: Iterable[str] = ()) -> Like:
+    """What reads another file as `frame` was read, such as a test set beside a training set."""
+    kinds = {name: kind_of(dtype) for name, dtype in frame.schema.items()}
+    kinds.update(dict.fromkeys(unchanged, "unchanged"))
+    texts = [frame[name] for name, kind in kinds.items() if kind == "text"]
+    return Like(kinds, {text.name: text.drop_nulls().unique().cast(pl.String).to_list() for text in texts}, spelling)

@@ -1,0 +1,105 @@
+"""Reading a file, a folder or a pattern as one table: whole for training, streamed for new rows."""
+
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from foldwise.cli.files.batches import blaming, open_raw
+from foldwise.cli.files.conversion import Converter
+from foldwise.cli.files.inference import infer_types
+from foldwise.cli.files.options import Like, ReadOptions, Spelling
+from foldwise.cli.files.paths import Source, files_of, format_of
+from foldwise.errors import FoldwiseError, did_you_mean, listed
+
+_DEFAULTS = ReadOptions()
+
+
+def read_table(source: Source, options: ReadOptions = _DEFAULTS) -> pl.DataFrame:
+    """The whole table, with each column's type inferred from all its values."""
+    return read_with_spelling(source, options)[0]
+
+
+def read_with_spelling(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pl.DataFrame, Spelling]:
+    """The table, and the record of how it was written that helps to read the next file in the same way."""
+    files = files_of(source)
+    frames: list[pl.DataFrame] = []
+    for path in files:
+        with blaming(path):
+            raw = open_raw(path, options, frames[0].columns if frames else ())
+            frames.append(pl.concat(raw.batches, how="diagonal_relaxed"))
+            if differing := sorted(set(frames[0].columns) ^ set(frames[-1].columns)):
+                raise FoldwiseError(f"Its columns differ from those of {files[0]}: {listed(differing)}.")
+    with blaming(source):
+        frame = pl.concat(frames, how="diagonal_relaxed")
+        if frame.is_empty():
+            raise FoldwiseError("It has no rows of data.")
+        if all(format_of(path) == "parquet" for path in files) and options == _DEFAULTS:
+            return frame, Spelling()
+        return infer_types(frame, raw.separator, options)
+
+
+def scan_table(source: Source, options: ReadOptions = _DEFAULTS, *, like: Like) -> pl.LazyFrame:
+    """The table in bounded memory, with the columns of `like` named, typed and spelt as in training.
+
+    Other columns stay as the file holds them, which in CSV is text. A bad value raises when its batch is reached.
+    """
+    files = files_of(source)
+    with closing(_converted(files[0], options, like, None)) as batches:
+        schema = next(batches).schema
+
+    def stream(
+        columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _batch_size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        wanted = pl.Schema({name: schema[name] for name in columns}) if columns else schema
+        for path in files:
+            for batch in _converted(path, options, like, wanted):
+                batch = batch if rows is None else batch.head(rows)
+                yield batch if predicate is None else batch.filter(predicate)
+                if rows is not None and (rows := rows - batch.height) == 0:
+                    return
+
+    return register_io_source(stream, schema=schema, is_pure=True)
+
+
+def _converted(
+    path: Path, options: ReadOptions, like: Like, schema: pl.Schema | None
+) -> Generator[pl.DataFrame, None, None]:
+    with blaming(path):
+        raw = open_raw(path, options, [*like.kinds, *(schema or ())], only=schema)
+        converter = None
+        for batch in raw.batches:
+            if converter is None:
+                _require(batch.columns, like.kinds if schema is None else like.kinds.keys() & schema.keys(), like)
+                converter = Converter(batch, raw.separator, options, like)
+            columns = [
+                converter.convert(_column(batch, name), like.kinds.get(name, "unchanged"))
+                for name in schema or batch.columns
+            ]
+            converter.rows_before += batch.height
+            yield pl.DataFrame(columns if schema is None else map(_as_type, columns, schema.dtypes()))
+
+
+def _require(columns: list[str], needed: Collection[str], like: Like) -> None:
+    if absent := [name for name in like.kinds if name in needed and name not in set(columns)]:
+        spare = [name for name in columns if name not in like.kinds]
+        hint = did_you_mean(absent[0], spare) if spare else ""
+        raise FoldwiseError(f"It lacks {listed(absent)}, which the model needs.{hint if 'Did you' in hint else ''}")
+
+
+def _column(batch: pl.DataFrame, name: str) -> pl.Series:
+    """JSON leaves out the keys that have no value, so a whole batch may lack one."""
+    column = batch.get_column(name, default=None)
+    return pl.repeat(None, batch.height, eager=True).alias(name) if column is None else column
+
+
+def _as_type(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """The first batch fixes each type, and later ones must fit it without loss."""
+    if column.dtype == dtype:
+        return column
+    cast = column.cast(dtype, strict=False)
+    if cast.null_count() > column.null_count() or (dtype.is_integer() and (cast.cast(column.dtype) != column).any()):
+        raise FoldwiseError(f"Column {column.name!r} starts as {dtype} and goes on as {column.dtype}.")
+    return cast

@@ -1,0 +1,105 @@
+"""Writing a table: streamed, whole or not at all, and with no text that a spreadsheet would run."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from foldwise.atomic import replacing
+from foldwise.cli.files.paths import Source, compression_of, plain_suffix
+from foldwise.errors import FoldwiseError
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_COMPRESSIONS: dict[str | None, Literal["uncompressed", "gzip", "zstd"]] = {
+    None: "uncompressed",
+    ".gz": "gzip",
+    ".zst": "zstd",
+}
+_FORMULA_START = r"^(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])"
+_HARMLESS = r"^\s*([-+][\d.,]*\d([eE][-+]?\d+)?%?|[-+])$"
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+_EXCEL_LARGEST_INTEGER = 10**15
+
+
+def check_writable(path: Source) -> None:
+    """Refuses a name that `write_table` cannot write, so that a command can say so before it starts work."""
+    suffix, compression = plain_suffix(Path(path)), compression_of(Path(path))
+    is_text = suffix in _TEXT_SUFFIXES and compression in _COMPRESSIONS
+    if not is_text and (compression or suffix not in (".parquet", ".pq", ".xlsx")):
+        raise FoldwiseError(
+            f"Cannot tell how to write {path}. End its name with .csv, .tsv or .jsonl (each may add .gz or .zst), "
+            ".parquet or .xlsx."
+        )
+
+
+def write_table(table: pl.DataFrame | pl.LazyFrame, path: Source) -> None:
+    """Writes the format that the name ends with. After any failure, an earlier file of that name is as it was."""
+    check_writable(path)
+    rows, suffix = table.lazy(), plain_suffix(Path(path))
+    compression = _COMPRESSIONS[compression_of(Path(path))]
+    with replacing(path) as draft:
+        if suffix == ".xlsx":
+            _write_workbook(rows, draft)
+        elif suffix in (".csv", ".tsv"):
+            separator = "," if suffix == ".csv" else "\t"
+            _defused(rows).sink_csv(draft, separator=separator, compression=compression, check_extension=False)
+        elif suffix in _TEXT_SUFFIXES:
+            rows.sink_ndjson(draft, compression=compression, check_extension=False)
+        else:
+            rows.sink_parquet(draft)
+
+
+def _defused(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Puts an apostrophe before any text, headers included, that a spreadsheet would take for a formula."""
+    names = rows.collect_schema().names()
+    headers = pl.select(_as_inert_text(pl.lit(pl.Series(names, dtype=pl.String)))).to_series()
+    texts = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    rows = rows.with_columns(_as_inert_text(texts.cast(pl.String)).name.keep())
+    return rows.rename(dict(zip(names, headers, strict=True)))
+
+
+def _as_inert_text(text: pl.Expr) -> pl.Expr:
+    dangerous = text.str.contains(_FORMULA_START) & ~text.str.contains(_HARMLESS)
+    return pl.when(dangerous).then("'" + text).otherwise(text)
+
+
+def _write_workbook(rows: pl.LazyFrame, draft: Path) -> None:
+    import xlsxwriter
+
+    schema = rows.collect_schema()
+    if len(schema) > _EXCEL_COLUMNS:
+        raise FoldwiseError(f"A sheet holds {_EXCEL_COLUMNS:,} columns, not {len(schema):,}. Write .parquet or .csv.")
+    frame = rows.head(_EXCEL_ROWS + 1).collect(engine="streaming")
+    if frame.height > _EXCEL_ROWS:
+        raise FoldwiseError(f"A sheet holds {_EXCEL_ROWS:,} rows, and there are more. Write .parquet or .csv.")
+    settings = {
+        "constant_memory": True,
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "nan_inf_to_errors": True,
+        "remove_timezone": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    frame = pl.DataFrame(map(_for_excel, frame))
+    try:
+        with xlsxwriter.Workbook(draft, settings) as workbook:
+            _fill(workbook.add_worksheet(), [frame.columns], 0)
+            _fill(workbook.worksheets()[0], frame.iter_rows(), 1)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+
+
+def _fill(sheet: Any, rows: Iterable[Iterable[Any]], first: int) -> None:
+    for number, row in enumerate(rows, first):
+        for position, cell in enumerate(row):
+            # The general `write` would make "{=...}" a formula, whatever the workbook's settings.
+            (sheet.write_string if isinstance(cell, str) else sheet.write)(number, position, cell)
+
+
+def _for_excel(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.String and (column.str.len_chars() > _EXCEL_CHARACTERS).any():
+        raise FoldwiseError(f"Column {column.name!r} has text longer than a cell holds. Write .parquet or .csv.")
+    if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= _EXCEL_LARGEST_INTEGER).any():
+        return column.cast(pl.String)  # a sheet would round a long id to 15 digits
+    return column.fill_nan(None) if column.dtype.is_float() else column
