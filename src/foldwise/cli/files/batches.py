@@ -6,7 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,14 +92,14 @@ def _parse_json_lines(records: str, lines: list[str], lines_before: int) -> pl.D
     try:
         return pl.read_ndjson(records.encode(), infer_schema_length=None)
     except pl.exceptions.PolarsError:
-        for number, line in enumerate(lines, lines_before + 1):
-            if line.strip() and not _is_json_object(line):
-                raise FoldwiseError(f"Line {number} is not one JSON object: {line.strip()[:60]!r}.") from None
-        raise
+        numbered = enumerate(lines, lines_before + 1)
+        standard = "\n".join(_standard_json(line, number) for number, line in numbered if line.strip())
+        return pl.read_ndjson(standard.encode(), infer_schema_length=None)
 
 
-def _is_json_object(line: str) -> bool:
-    try:
-        return isinstance(json.loads(line, parse_constant=int), dict)  # int() refuses NaN, as JSON does
-    except ValueError:
-        return False
+def _standard_json(line: str, number: int) -> str:
+    """Python writes NaN and Infinity, which JSON lacks. As text, they are read as they would be from CSV."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(record := json.loads(line, parse_constant=str), dict):
+            return json.dumps(record)
+    raise FoldwiseError(f"Line {number} is not one JSON object: {line.strip()[:60]!r}.")

@@ -1,8 +1,10 @@
 """Turning one file's columns into given kinds, batch after batch, by one reading of its numbers and dates."""
 
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import polars as pl
 
@@ -12,8 +14,12 @@ from foldwise.cli.files.options import Kind, Like, ReadOptions, Spelling
 from foldwise.errors import FoldwiseError
 from foldwise.program.date_formats import infer_format, parse_times
 
+T = TypeVar("T")
+
 MOSTLY = 0.75
+_ROWS_WORTH_THREADS = 20_000
 _EVIDENCE_ROWS = 1_000
+_EVIDENCE_VALUES = 20
 _TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
@@ -31,15 +37,20 @@ class Converter:
         self.options = options
         self.like = like
         self.trained = like.spelling if like else Spelling()
-        self.spelling = Spelling(separator)
+        self.spelling = Spelling(from_text=True, separator=separator)
         self.markers = ["", *MARKERS, *options.missing]
         self.rows_before = 0
         self._first_text = first_batch.select(pl.selectors.string())
         self._known_levels: dict[str, KnownLevels] = {}
 
-    def convert(self, column: pl.Series, kind: Kind) -> pl.Series:
+    def convert_all(self, columns: list[pl.Series], kinds: Mapping[str, Kind]) -> list[pl.Series]:
+        converted = each_column(lambda column: self._convert(column, kinds.get(column.name, "unchanged")), columns)
+        self.rows_before += len(columns[0]) if columns else 0
+        return converted
+
+    def _convert(self, column: pl.Series, kind: Kind) -> pl.Series:
         if kind == "number":
-            return column.cast(pl.Float64) if _is_countable(column) else self.digits(_text(column)).cast(pl.Float64)
+            return column.cast(pl.Float64) if _is_countable(column) else self.numbers(_text(column))[1]
         if kind == "boolean":
             return column if column.dtype == pl.Boolean else self.booleans(_text(column))
         if kind == "time":
@@ -53,21 +64,23 @@ class Converter:
         stripped = text.str.strip_chars()
         return stripped.set(stripped.is_in(self.markers), None)
 
-    def digits(self, text: pl.Series) -> pl.Series:
-        """Text that casts to numbers."""
+    def numbers(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The numbers as plain digits, and as floats."""
         name = text.name
-        if self.options.missing or text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+        floats = text.cast(pl.Float64, strict=False)
+        if self.options.missing or floats.null_count() > text.null_count():
             text = self.present(text)
-        plain = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
-        if plain and (self._presumed_decimal(name) == "." or not text.str.contains(".", literal=True).any()):
-            return text
+            floats = text.cast(pl.Float64, strict=False)
+        is_plain = floats.null_count() == text.null_count()
+        if is_plain and (self._presumed_decimal(name) == "." or not text.str.contains(".", literal=True).any()):
+            return text, floats
         bare, units = numbers.split_units(text)
         digits = numbers.plain_digits(bare, self._decimal(bare))
-        unit = self._unit(name, units)
+        unit = self._unit(name, units.filter(digits.is_not_null()))
         unread = text.is_not_null() & (digits.is_null() | units.is_not_null() & units.ne_missing(unit))
         if unread.any():
             self.refuse(text, unread, f"numbers in {unit}" if unit else "numbers", "--decimal")
-        return digits
+        return digits, digits.cast(pl.Float64)
 
     def booleans(self, text: pl.Series) -> pl.Series:
         text = self.present(text)
@@ -165,7 +178,8 @@ class Converter:
                 "text": pl.concat(head.get_columns()),
             }
         )
-        cells = cells.filter(pl.col("text").str.contains(r"\d[.,]\d"))
+        marked = pl.col("text").str.contains(r"\d[.,]\d")
+        cells = cells.filter(marked).group_by("column").head(_EVIDENCE_VALUES)
         bare, _ = numbers.split_units(cells["text"])
         fitting = cells.with_columns(point=numbers.fits(bare, "."), comma=numbers.fits(bare, ","))
         columns = fitting.group_by("column").agg(pl.col("point", "comma").all())
@@ -185,6 +199,14 @@ class Converter:
                 if format and format[:2] in ("%d", "%m") and "%B" not in format:
                     by_order[format[:2]] = format
         return by_order.popitem()[1] if len(by_order) == 1 else None
+
+
+def each_column(function: Callable[[pl.Series], T], columns: list[pl.Series]) -> list[T]:
+    """Long columns go to threads, since Polars works without Python's lock."""
+    if not columns or len(columns[0]) < _ROWS_WORTH_THREADS:
+        return list(map(function, columns))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        return list(threads.map(function, columns))
 
 
 def _is_countable(column: pl.Series) -> bool:

@@ -120,7 +120,7 @@ def _likeliest_separator(lines: list[str], path: Path) -> str:
     """The one that splits the most lines evenly. Decimal commas lose, because they do not split the header."""
 
     def evenness(separator: str) -> tuple[int, int]:
-        widths = [len(row) for row in _rows(lines, separator) if filled(row)]
+        widths = [len(row) for row in _rows(lines, separator) if any(row)]
         commonest = Counter(width for width in widths if width > 1).most_common(1)
         # A header that stays whole means one column, whose values happen to hold the separator.
         if not commonest or (widths[0] == 1 and commonest[0][1] <= len(widths) / 2):

@@ -1,14 +1,15 @@
 """One sheet of a workbook as a frame: typed where the cells are, text where they are mixed."""
 
+import logging
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from foldwise.cli.files.grid import HEAD_ROWS, find_header, notices, without_blank_rows
+from foldwise.cli.files.grid import HEAD_ROWS, find_header, without_blank_rows
 from foldwise.cli.files.options import ReadOptions
-from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.errors import FoldwiseError, did_you_mean, listed
 
 _LARGEST_EXACT_INTEGER = 2**53
 
@@ -16,6 +17,7 @@ _LARGEST_EXACT_INTEGER = 2**53
 def read_sheet(path: Path, options: ReadOptions, expected: Collection[str]) -> pl.DataFrame:
     import fastexcel
 
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of every empty column
     try:
         workbook = fastexcel.read_excel(path.read_bytes())
         sheet, text = _chosen_sheet(workbook, options.sheet)
@@ -24,7 +26,7 @@ def read_sheet(path: Path, options: ReadOptions, expected: Collection[str]) -> p
         typed = _cells(workbook, sheet, skipped)
         text = text.slice(skipped)
         if any(column.dtype == pl.String and _numbers(column).count() for column in typed):
-            text = pl.DataFrame(map(_in_full_precision, text, _cells(workbook, sheet, skipped, dtypes="float")))
+            text = pl.DataFrame(list(map(_in_full_precision, text, _cells(workbook, sheet, skipped, dtypes="float"))))
     except fastexcel.FastExcelError as error:
         raise FoldwiseError(f"It is not a readable workbook ({str(error).splitlines()[0]}).") from None
     columns = [_column(*cells).alias(name) for name, *cells in zip(names, typed, text, strict=True)]
@@ -41,8 +43,7 @@ def _chosen_sheet(workbook: Any, wanted: str | None) -> tuple[str, pl.DataFrame]
     sheets = {name: _cells(workbook, name, dtypes="string") for name in names}
     tables = [name for name, cells in sheets.items() if cells.width > 1 and cells.height > 1] or names[:1]
     if len(tables) > 1:
-        raise FoldwiseError(f"It has a table on more than one sheet. Name one with --sheet.{did_you_mean('', tables)}")
-    notices.info("Read the sheet %r.", tables[0])
+        raise FoldwiseError(f"It has a table on more than one sheet. Name one of {listed(tables)} with --sheet.")
     return tables[0], sheets[tables[0]]
 
 

@@ -22,7 +22,7 @@ notices = logging.getLogger("foldwise.files")
 
 
 def name_key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def match_column(wanted: str, columns: Collection[str]) -> str:
@@ -35,7 +35,7 @@ def match_column(wanted: str, columns: Collection[str]) -> str:
 
 
 def renames(columns: Collection[str], expected: Iterable[str]) -> dict[str, str]:
-    """Maps each column that differs from an expected name only in case or spaces to that name."""
+    """Maps each column that differs from an expected name only in case, spaces or underscores to that name."""
     present, names = set(columns), set(expected)
     absent = {name_key(name): name for name in sorted(names - present)}
     found = {
@@ -49,7 +49,7 @@ def renames(columns: Collection[str], expected: Iterable[str]) -> dict[str, str]
 
 
 def filled(row: Row) -> list[str]:
-    return [cell.strip() for cell in row if cell and cell.strip()]
+    return list(filter(None, map(str.strip, filter(None, row))))
 
 
 def find_header(rows: Sequence[Row], header_row: int | None, expected: Collection[str]) -> tuple[int, list[str]]:
@@ -72,10 +72,9 @@ def find_header(rows: Sequence[Row], header_row: int | None, expected: Collectio
 
 
 def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> int:
-    if expected:
-        matches = [len(expected.intersection(map(name_key, filled(row)))) for row in rows]
-        if max(matches) > len(expected) / 2:
-            return matches.index(max(matches))
+    for position, row in enumerate(rows if expected else ()):
+        if len(expected.intersection(map(name_key, filled(row)))) > len(expected) / 2:
+            return position
     counts = [len(filled(row)) for row in rows]
     # The second widest, so that one overlong row does not make the header look like a title.
     width = sorted(counts)[-2] if sum(map(bool, counts)) > 3 else max(counts)
@@ -108,7 +107,7 @@ def without_blank_rows(batch: pl.DataFrame) -> pl.DataFrame:
     blank = pl.repeat(True, batch.height, eager=True)
     for column in batch:
         empty = column.is_null()
-        if column.dtype == pl.String:
+        if column.dtype == pl.String and (column < "!").any():  # a quick way to rule out leading spaces
             empty |= column.str.strip_chars_start() == ""
         blank &= empty
         if not blank.any():
@@ -120,9 +119,10 @@ def without_total_row(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]
     """Leaves out a last row that a spreadsheet would have summed: "Total", then nothing but numbers."""
     held = None
     for batch in batches:
-        if held is not None and batch.height:
+        if held is None or held.is_empty():
+            held = batch
+        elif batch.height:
             yield held
-        if held is None or batch.height:
             held = batch
     if held is not None:
         yield held.head(-1) if held.height > 2 and _ends_with_total(held) else held

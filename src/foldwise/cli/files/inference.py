@@ -5,7 +5,7 @@ from collections import Counter
 import polars as pl
 
 from foldwise.cli.files import numbers
-from foldwise.cli.files.conversion import MOSTLY, Converter
+from foldwise.cli.files.conversion import MOSTLY, Converter, each_column
 from foldwise.cli.files.grid import UNNAMED, match_column, notices
 from foldwise.cli.files.labels import ALWAYS_MISSING, MARKERS, NOT_AVAILABLE, are_two_letter_codes, respellings
 from foldwise.cli.files.options import ReadOptions, Spelling
@@ -13,8 +13,8 @@ from foldwise.cli.files.options import ReadOptions, Spelling
 _SAMPLE_VALUES = 1_000
 _SLIP_SHARE = 0.01
 _LEAST_CODES = 3
-# Leading zeros, or more digits than an integer holds.
-_CODE_DIGITS = r"^\s*(0\d|\d{19,}\s*$)"
+# Leading zeros, or more digits than a float holds.
+_CODE_DIGITS = r"^\s*(0\d|\d{17,}\s*$)"
 _CODE = r"^[\w./-]*(\p{L}[\w./-]*\d|\d[\w./-]*\p{L})[\w./-]*$"
 
 
@@ -24,8 +24,14 @@ def infer_types(raw: pl.DataFrame, separator: str | None, options: ReadOptions) 
     converter = Converter(raw.drop(verbatim), separator, options, None)
     converter.spelling.verbatim = verbatim
     texts = [column for column in raw if column.dtype == pl.String and column.name not in verbatim]
-    typed = {text.name: values for text in texts if (values := _typed(text, converter)) is not None}
-    counts = {text.name: _counts(text) for text in texts if text.name not in typed}
+    counted: dict[str, pl.DataFrame] = {}
+    attempts = each_column(lambda text: _typed(text, converter, counted), texts)
+    typed = {values.name: values for values in attempts if values is not None}
+    counts = {
+        text.name: counted[text.name] if text.name in counted else _counts(text)
+        for text in texts
+        if text.name not in typed
+    }
     missing = _missing_markers(raw, typed, counts, options)
     labels = [_labels(raw[name], counts[name], missing[name]) for name in counts]
     converter.spelling.missing = {
@@ -45,15 +51,21 @@ def _is_filler(column: pl.Series, position: int) -> bool:
 
 
 def _counts(text: pl.Series) -> pl.DataFrame:
-    return text.drop_nulls().alias("value").value_counts()
+    values = text.drop_nulls().to_frame("value")
+    return values.group_by("value", maintain_order=True).len("count")
 
 
-def _typed(text: pl.Series, converter: Converter) -> pl.Series | None:
-    """The column as numbers, booleans or times, or None if it is text."""
+def _is_plain_numbers(text: pl.Series) -> bool:
+    return text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+
+
+def _typed(text: pl.Series, converter: Converter, counts: dict[str, pl.DataFrame]) -> pl.Series | None:
+    """The column as numbers, booleans or times, or None if it is text. Leaves in `counts` the values it counted."""
     if not text.count():
         return None
-    if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
-        distinct = converter.present(text.unique(maintain_order=True)).drop_nulls()
+    if not (_is_plain_numbers(text.head(_SAMPLE_VALUES)) and _is_plain_numbers(text)):
+        counts[text.name] = _counts(text)
+        distinct = converter.present(counts[text.name]["value"]).drop_nulls().alias(text.name)
         if distinct.is_empty():
             return None
         if len(distinct) <= _SAMPLE_VALUES and distinct.str.to_lowercase().is_in(["true", "false"]).all():
@@ -64,9 +76,9 @@ def _typed(text: pl.Series, converter: Converter) -> pl.Series | None:
             return None
     elif text.str.contains(_CODE_DIGITS).any():
         return None
-    digits = converter.digits(text)
+    digits, floats = converter.numbers(text)
     whole = digits.cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == digits.null_count() else digits.cast(pl.Float64).fill_nan(None)
+    return whole if whole.null_count() == digits.null_count() else floats.fill_nan(None)
 
 
 def _holds_numbers(distinct: pl.Series, text: pl.Series) -> bool:

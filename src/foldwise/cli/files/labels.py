@@ -27,6 +27,7 @@ ALWAYS_MISSING = frozenset(
 NOT_AVAILABLE = frozenset(["NA", "N/A", "n/a", "na", "n.a.", "N.A."])
 MARKERS = ALWAYS_MISSING | NOT_AVAILABLE | {"None", "none", "null", "Null", "NAN", "-", "--", "\u2013", "\u2014", "."}
 
+_INITIALS = ["y", "n", "t", "f", "m"]
 _CODE_SHARE = 0.2
 _RARE_SPELLING_SHARE = 0.2
 
@@ -37,7 +38,8 @@ def tidy(text: pl.Series) -> pl.Series:
 
 
 def label_key(text: pl.Series) -> pl.Series:
-    return tidy(text).str.to_lowercase().str.replace_all(r"\s+", " ")
+    folded = tidy(text).str.normalize("NFKC").str.to_lowercase()
+    return folded.str.replace_all(r"\s+", " ").str.replace(r"(\p{L})\.$", "$1")
 
 
 def are_two_letter_codes(levels: pl.Series) -> bool:
@@ -60,7 +62,7 @@ def respellings(counts: pl.DataFrame, missing: Collection[str]) -> dict[str, str
     if labels["key"].n_unique() < labels["tidy"].n_unique() and not are_case_sensitive(labels["tidy"]):
         # In short codes, such as the genotypes "AA" and "Aa", a spelling that is common is meant.
         common = pl.col("uses") > _RARE_SPELLING_SHARE * pl.col("uses").max().over("key")
-        short_codes = (labels["key"].str.len_chars() <= 2).all()
+        short_codes = (labels["key"].str.len_chars() <= 2).all() and not labels["key"].is_in(_INITIALS).all()
         labels = labels.with_columns(
             level=pl.when(common & short_codes).then("tidy").otherwise(usual.over("key", absent))
         )

@@ -41,8 +41,12 @@ class ReadOptions:
 
 @dataclass
 class Spelling:
-    """How a file writes its values. `dataclasses.asdict` gives JSON, and it holds no row's data."""
+    """How a file writes its values. `dataclasses.asdict` gives JSON, and it holds no row's data.
 
+    `from_text` is false where types and labels were taken as they stood, as they are from Parquet or a data frame.
+    """
+
+    from_text: bool = False
     separator: str | None = None
     decimals: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)

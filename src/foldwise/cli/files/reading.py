@@ -9,8 +9,9 @@ from polars.io.plugins import register_io_source
 
 from foldwise.cli.files.batches import blaming, open_raw
 from foldwise.cli.files.conversion import Converter
+from foldwise.cli.files.grid import renames
 from foldwise.cli.files.inference import infer_types
-from foldwise.cli.files.options import Like, ReadOptions, Spelling
+from foldwise.cli.files.options import Like, ReadOptions, Spelling, kind_of
 from foldwise.cli.files.paths import Source, files_of, format_of
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 
@@ -36,7 +37,7 @@ def read_with_spelling(source: Source, options: ReadOptions = _DEFAULTS) -> tupl
         frame = pl.concat(frames, how="diagonal_relaxed")
         if frame.is_empty():
             raise FoldwiseError("It has no rows of data.")
-        if all(format_of(path) == "parquet" for path in files) and options == _DEFAULTS:
+        if _are_taken_as_typed(files, options):
             return frame, Spelling()
         return infer_types(frame, raw.separator, options)
 
@@ -47,6 +48,8 @@ def scan_table(source: Source, options: ReadOptions = _DEFAULTS, *, like: Like) 
     Other columns stay as the file holds them, which in CSV is text. A bad value raises when its batch is reached.
     """
     files = files_of(source)
+    if not like.spelling.from_text and (typed := _typed_scan(files, options, like)) is not None:
+        return typed
     with closing(_converted(files[0], options, like, None)) as batches:
         schema = next(batches).schema
 
@@ -64,6 +67,25 @@ def scan_table(source: Source, options: ReadOptions = _DEFAULTS, *, like: Like) 
     return register_io_source(stream, schema=schema, is_pure=True)
 
 
+def _typed_scan(files: list[Path], options: ReadOptions, like: Like) -> pl.LazyFrame | None:
+    """Polars' own scan, for Parquet files that agree with each other and with the training data's types."""
+    if not _are_taken_as_typed(files, options):
+        return None
+    schemas = []
+    for path in files:
+        with blaming(path):
+            schemas.append(pl.scan_parquet(path, glob=False).collect_schema())
+    scan = pl.scan_parquet(files, glob=False).rename(renames(schemas[0].names(), like.kinds))
+    kinds = {name: kind_of(dtype) for name, dtype in scan.collect_schema().items()}
+    as_trained = all(name in kinds and kind in (kinds[name], "unchanged") for name, kind in like.kinds.items())
+    return scan if as_trained and all(schema == schemas[0] for schema in schemas) else None
+
+
+def _are_taken_as_typed(files: list[Path], options: ReadOptions) -> bool:
+    is_reinterpreted = options.missing or options.text or options.date_format or options.decimal
+    return not is_reinterpreted and all(format_of(path) == "parquet" for path in files)
+
+
 def _converted(
     path: Path, options: ReadOptions, like: Like, schema: pl.Schema | None
 ) -> Generator[pl.DataFrame, None, None]:
@@ -74,16 +96,12 @@ def _converted(
             if converter is None:
                 _require(batch.columns, like.kinds if schema is None else like.kinds.keys() & schema.keys(), like)
                 converter = Converter(batch, raw.separator, options, like)
-            columns = [
-                converter.convert(_column(batch, name), like.kinds.get(name, "unchanged"))
-                for name in schema or batch.columns
-            ]
-            converter.rows_before += batch.height
-            yield pl.DataFrame(columns if schema is None else map(_as_type, columns, schema.dtypes()))
+            columns = converter.convert_all([_column(batch, name) for name in schema or batch.columns], like.kinds)
+            yield pl.DataFrame(columns if schema is None else list(map(_as_type, columns, schema.dtypes())))
 
 
 def _require(columns: list[str], needed: Collection[str], like: Like) -> None:
-    if absent := [name for name in like.kinds if name in needed and name not in set(columns)]:
+    if absent := sorted(set(needed).difference(columns)):
         spare = [name for name in columns if name not in like.kinds]
         hint = did_you_mean(absent[0], spare) if spare else ""
         raise FoldwiseError(f"It lacks {listed(absent)}, which the model needs.{hint if 'Did you' in hint else ''}")

@@ -47,7 +47,18 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Source) -> None:
         elif suffix in _TEXT_SUFFIXES:
             rows.sink_ndjson(draft, compression=compression, check_extension=False)
         else:
-            rows.sink_parquet(draft)
+            _write_parquet(rows, draft)
+
+
+def _write_parquet(rows: pl.LazyFrame, draft: Path) -> None:
+    try:
+        rows.sink_parquet(draft)
+    except pl.exceptions.ComputeError as error:
+        # Unlike the other writers, this one hides a full disk inside an error of its own.
+        _, is_from_disk, cause = str(error).partition("underlying IO error: ")
+        if is_from_disk:
+            raise OSError(cause) from error
+        raise
 
 
 def _defused(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -81,7 +92,7 @@ def _write_workbook(rows: pl.LazyFrame, draft: Path) -> None:
         "remove_timezone": True,
         "default_date_format": "yyyy-mm-dd hh:mm:ss",
     }
-    frame = pl.DataFrame(map(_for_excel, frame))
+    frame = pl.DataFrame([_for_excel(column) for column in frame])
     try:
         with xlsxwriter.Workbook(draft, settings) as workbook:
             _fill(workbook.add_worksheet(), [frame.columns], 0)
