@@ -1,0 +1,36 @@
+from .audit.probe import probe as probe
+from .audit.table import audit as audit
+from .errors import FoldwiseError as FoldwiseError
+from .program.expression import Expr as Expr
+from .program.formula import col as col
+from .program.formula import lit as lit
+from .program.formula import when as when
+from .program.selectors import boolean as boolean
+from .program.selectors import categorical as categorical
+from .program.selectors import cols as cols
+from .program.selectors import ends_with as ends_with
+from .program.selectors import everything as everything
+from .program.selectors import matches as matches
+from .program.selectors import numeric as numeric
+from .program.selectors import starts_with as starts_with
+from .program.selectors import temporal as temporal
+from .program.step import ColumnStep as ColumnStep
+from .program.step import Step as Step
+from .recipe.recipe import Recipe as Recipe
+from .recipe.splitter import splitter as splitter
+from .search.auto import Auto as Auto
+from .search.auto import auto as auto
+from .search.discover import Discover as Discover
+from .search.discover import discover as discover
+from .steps.bin import Bin as Bin
+from .steps.choose import Drop as Drop
+from .steps.choose import Keep as Keep
+from .steps.derive import Derive as Derive
+from .steps.impute import Impute as Impute
+from .steps.onehot import OneHot as OneHot
+from .steps.scale import Scale as Scale
+from .steps.target_encode import TargetEncode as TargetEncode
+from .store.file import load as load
+from .store.file import save as save
+
+__version__: str

@@ -1,0 +1,197 @@
+"""Each operation on whole arrays: NumPy for numbers and times, Arrow for text, Polars for calendars.
+
+A function takes its node and the plain values of the node's arguments, any of which may be a scalar.
+"""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from foldwise.engines.entry import as_labels, read_numbers, read_times
+from foldwise.errors import FoldwiseError
+from foldwise.program.expression import Expr
+from foldwise.program.operations import Type
+from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, encode, finite, positions
+
+HASH_BYTES = 6
+SPACES = " \t\r\n"
+_COMPARISON_BUCKETS = 12  # up to here, comparing with every edge beats a binary search
+
+
+def constant(node: Expr) -> Plain:
+    value = node.params["value"]
+    return pa.scalar(value, TEXT) if node.type is Type.TEXT else np.float64(np.nan if value is None else value)
+
+
+def _arithmetic(function: Callable[..., Any]) -> Callable[..., Floats]:
+    return lambda node, *args: finite(function(*args))
+
+
+def _truth(values: Any) -> Plain:
+    """Arrow booleans or counts as floats."""
+    numbers = values.cast(pa.float64())
+    return numbers.to_numpy(zero_copy_only=False) if isinstance(numbers, pa.Array) else np.float64(numbers.as_py())
+
+
+def _null_where(missing: Any, values: Any) -> Floats:
+    return np.where(missing, np.nan, values) if missing.any() else np.asarray(values, dtype=np.float64)
+
+
+def _compare(function: np.ufunc) -> Callable[..., Floats]:
+    def compare(node: Expr, a: Plain, b: Plain) -> Floats:
+        if node.args[0].type is Type.TEXT:
+            return _truth(pc.equal(a, b))
+        return _null_where(_either_null(a, b), function(a, b))
+
+    return compare
+
+
+def _either_null(a: Floats, b: Floats) -> Any:
+    return np.isnan(a) if not np.ndim(b) and b == b else np.isnan(a) | np.isnan(b)
+
+
+def _is_null(node: Expr, a: Plain) -> Floats:
+    return _truth(pc.is_null(a)) if node.args[0].type is Type.TEXT else np.isnan(a).astype(np.float64)
+
+
+def _coalesce(node: Expr, a: Plain, b: Plain) -> Plain:
+    if node.type is Type.TEXT:
+        return pc.coalesce(a, b)
+    missing = np.isnan(a)
+    return np.where(missing, b, a) if missing.any() or np.ndim(a) < np.ndim(b) else a
+
+
+def _where(node: Expr, condition: Floats, a: Plain, b: Plain) -> Plain:
+    holds = condition == 1
+    if node.type is Type.TEXT:
+        return pc.if_else(holds if np.ndim(holds) else bool(holds), a, b)
+    return np.where(holds, a, b)
+
+
+def _weighted_sum(node: Expr, *terms: Floats) -> Floats:
+    total = np.full(np.broadcast_shapes(*{np.shape(term) for term in terms}), node.params["constant"])
+    for term, weight in zip(terms, node.params["weights"], strict=True):
+        total += term * weight
+    return finite(total)
+
+
+def _to_text(node: Expr, a: Floats) -> Value:
+    numbers = encode(a)
+    return Coded(numbers.codes, as_labels(numbers.levels), distinct=True, complete=True)
+
+
+def digest(text: str) -> float:
+    return float(int.from_bytes(hashlib.md5(text.encode(), usedforsecurity=False).digest()[:HASH_BYTES]))
+
+
+def _clock(micros: Floats) -> pl.Series:
+    return pl.Series(np.floor(micros), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
+
+
+def _local_time(node: Expr, micros: Floats) -> Floats:
+    local = _clock(micros).dt.convert_time_zone(node.params["zone"]).dt.replace_time_zone(None)
+    return local.cast(pl.Int64).cast(pl.Float64).to_numpy()
+
+
+def _date_part(node: Expr, micros: Floats) -> Floats:
+    part = {"day_of_year": "ordinal_day"}.get(node.params["part"], node.params["part"])
+    days = np.floor(micros / 86_400e6)
+    first, last = np.fmin.reduce(days, initial=np.inf), np.fmax.reduce(days, initial=-np.inf)
+    # The calendar is slow, so it is consulted once a day of the range rather than once a row.
+    tabulated = 0 <= last - first < len(days) / 2
+    wanted = np.append(np.arange(first, last + 1), np.nan) if tabulated else days
+    parts = getattr(_clock(wanted * 86_400e6).dt, part)().cast(pl.Float64).to_numpy()
+    return parts.take(positions(days - first, null=-1)) if tabulated else parts
+
+
+def _bucket(node: Expr, a: Floats) -> Floats:
+    edges = node.params["edges"]
+    if len(edges) > _COMPARISON_BUCKETS:
+        return _null_where(np.isnan(a), edges.searchsorted(a, side="right"))
+    passed = np.zeros(np.shape(a), np.uint8)
+    for edge in edges:
+        passed += (a >= edge).view(np.uint8)
+    return _null_where(np.isnan(a), passed)
+
+
+def _lookup(node: Expr, position: Floats, column: Floats | None = None) -> Value:
+    table = node.params["values"]
+    if node.type is Type.TEXT:
+        return Coded(positions(position, null=len(table)), pa.concat_arrays([table, pa.nulls(1, TEXT)]))
+    if column is not None:
+        position = position * table.shape[1] + column
+    return _null_where(np.isnan(position), table.ravel().take(positions(position, null=0), mode="clip"))
+
+
+def _draw(node: Expr, a: Floats) -> Floats:
+    """SplitMix64's output function, on the number's IEEE bits plus (2 * seed + 1) times the golden ratio constant."""
+    bits = (a + 0.0).view(np.uint64)
+    bits += np.uint64((2 * node.params["seed"] + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return np.floor((bits >> np.uint64(11)).view(np.int64) * (node.params["count"] / 2**53))
+
+
+def _count_matches(node: Expr, a: Plain) -> Floats:
+    try:
+        return _truth(pc.count_substring_regex(a, node.params["pattern"]))
+    except pa.ArrowInvalid as error:
+        raise FoldwiseError(f"{node.named}: {error}") from None
+
+
+ON_ARRAYS: dict[str, Callable[..., Value]] = {
+    "add": _arithmetic(np.add),
+    "subtract": _arithmetic(np.subtract),
+    "multiply": _arithmetic(np.multiply),
+    "divide": _arithmetic(np.divide),
+    "modulo": _arithmetic(lambda a, b: a - b * np.floor(a / b)),
+    "power": lambda node, a, b: _null_where(_either_null(a, b), finite(np.power(a, b))),
+    "weighted_sum": _weighted_sum,
+    "abs": lambda node, a: np.abs(a),
+    "floor": lambda node, a: np.floor(a),
+    "sqrt": lambda node, a: np.sqrt(a),
+    "log": _arithmetic(np.log),
+    "log1p": _arithmetic(np.log1p),
+    "exp": _arithmetic(np.exp),
+    "sin": lambda node, a: np.sin(a),
+    "cos": lambda node, a: np.cos(a),
+    "atan2": lambda node, a, b: np.arctan2(a + 0.0, b + 0.0),
+    "least": lambda node, a, b: np.minimum(a, b),
+    "greatest": lambda node, a, b: np.maximum(a, b),
+    "equal": _compare(np.equal),
+    "less": _compare(np.less),
+    "less_equal": _compare(np.less_equal),
+    "not": lambda node, a: 1 - a,
+    "and": lambda node, a, b: np.where((a == 0) | (b == 0), 0.0, a * b),
+    "or": lambda node, a, b: np.where((a == 1) | (b == 1), 1.0, a + b),
+    "is_null": _is_null,
+    "coalesce": _coalesce,
+    "where": _where,
+    "to_text": _to_text,
+    "to_number": lambda node, a: read_numbers(a),
+    "lower": lambda node, a: pc.utf8_lower(a),
+    "strip": lambda node, a: pc.utf8_trim(a, SPACES),
+    "length": lambda node, a: _truth(pc.utf8_length(a)),
+    "slice": lambda node, a: pc.utf8_slice_codeunits(
+        a, node.params["start"], node.params["start"] + node.params["length"]
+    ),
+    "concat": lambda node, *parts: pc.binary_join_element_wise(*parts, pa.scalar(node.params["separator"], TEXT)),
+    "starts_with": lambda node, a: _truth(pc.starts_with(a, node.params["text"])),
+    "ends_with": lambda node, a: _truth(pc.ends_with(a, node.params["text"])),
+    "contains": lambda node, a: _truth(pc.match_substring(a, node.params["text"])),
+    "count_matches": _count_matches,
+    "hash": lambda node, a: np.array([np.nan if text is None else digest(text) for text in a.to_pylist()]),
+    "parse_time": lambda node, a: read_times(a, node.params["format"], node.type),
+    "local_time": _local_time,
+    "date_part": _date_part,
+    "bucket": _bucket,
+    "lookup": _lookup,
+    "draw": _draw,
+}

@@ -1,0 +1,154 @@
+"""Writing a program's outputs for a batch straight into a dense matrix, a sparse matrix or the columns of a frame."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from foldwise.engines.batch import Batch, is_kept
+from foldwise.engines.frames import Run, typed
+from foldwise.program.expression import Expr
+from foldwise.program.limits import check_dense
+from foldwise.program.node import walk
+from foldwise.program.operations import NUMERIC, Type
+from foldwise.program.program import Program, is_one_hot, width_of
+from foldwise.program.values import Coded, Floats, Scattered, Value, plain, positions
+
+_COMPARED_WIDTH = 100  # up to here, one comparison of bytes for each column beats scattered writes
+
+
+def dense(program: Program, batch: Batch) -> Floats:
+    """Column-major, so that each output is written in one sweep."""
+    check_dense(batch.height, 8 * len(program.names))
+    matrix = np.zeros((len(program.names), batch.height))
+    _fill(batch, program.outputs, [matrix[start:end] for start, end, _ in program.layout])
+    return matrix.T
+
+
+def objects(program: Program, batch: Batch) -> Any:
+    """An array for outputs that include text or times."""
+    matrix = np.empty((len(program.names), batch.height), dtype=object)
+    for (start, end, output), value in zip(program.layout, batch.values(program.outputs), strict=True):
+        if output.type in NUMERIC | {Type.BLOCK, Type.CATEGORY}:
+            matrix[start:end] = dense(Program(program.names[start:end], (output,)), batch).T
+        else:
+            matrix[start] = typed(plain(value), output.type).to_pylist()
+    return matrix.T
+
+
+def runs(program: Program, batch: Batch) -> list[Run]:
+    """Frame columns: one-hot columns are uint8, categories are categorical, other numbers are float64."""
+    check_dense(batch.height, sum(width_of(x) * (1 if is_one_hot(x) else 8) for x in program.outputs))
+    results: list[Run] = []
+    filled, targets = [], []
+    for dtype, neighbours in groupby(program.layout, lambda placed: _dtype(placed[2])):
+        layout = list(neighbours)
+        first, last = layout[0][0], layout[-1][1]
+        if dtype is None:
+            results += [([program.names[start]], output) for start, _, output in layout]
+        else:
+            matrix = np.zeros((last - first, batch.height), dtype)
+            results.append((program.names[first:last], matrix))
+            filled += [output for _, _, output in layout]
+            targets += [matrix[start - first : end - first] for start, end, _ in layout]
+    _fill(batch, filled, targets)
+
+    def column(run: Run) -> Run:
+        names, x = run
+        return (
+            (names, typed(plain(batch.values([x])[0]), x.type, x.params.get("labels", ())))
+            if isinstance(x, Expr)
+            else run
+        )
+
+    return batch.each(column, results) if len(filled) < len(program.outputs) else results
+
+
+def sparse(program: Program, batch: Batch) -> sp.csr_matrix:
+    """Scalars and scattered blocks have a fixed number of entries a row, which is already the layout of CSR."""
+    parts: list[sp.csr_matrix] = []
+    for from_kernel, neighbours in groupby(program.outputs, lambda x: x.type is Type.BLOCK and x.op != "scatter"):
+        outputs = list(neighbours)
+        parts += map(sp.csr_matrix, batch.values(outputs)) if from_kernel else [_fixed_entries(outputs, batch)]
+    if len(parts) == 1:
+        return parts[0]
+    return sp.hstack(parts, format="csr") if parts else sp.csr_matrix((batch.height, 0))
+
+
+def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> sp.csr_matrix:
+    count = sum(len(x.args) // 2 if x.op == "scatter" else 1 for x in outputs)
+    check_dense(batch.height, 12 * count)
+    index_type = np.int32 if count * batch.height < 2**31 else np.int64
+    starts = np.cumsum([0, *map(width_of, outputs)])
+
+    def piece(rows: slice, values: list[Value]) -> bool:
+        height = rows.stop - rows.start
+        data, indices = np.empty((count, height)), np.empty((count, height), index_type)
+        entries = (
+            (start, *entry)
+            for start, value in zip(starts, values, strict=False)
+            for entry in (value.entries if isinstance(value, Scattered) else [(None, value)])
+        )
+        for slot, (start, position, value) in enumerate(entries):
+            data[slot] = plain(value)
+            if position is None:
+                indices[slot] = start
+                continue
+            columns = positions(position, null=-1)
+            np.add(columns, start, out=indices[slot], casting="unsafe")
+            if columns.min(initial=0) < 0:
+                data[slot, columns < 0], indices[slot, columns < 0] = 0, start
+        all_data[rows], all_indices[rows] = data.T, indices.T
+        return not data.all()
+
+    all_data, all_indices = np.empty((batch.height, count)), np.empty((batch.height, count), index_type)
+    has_zeros = any(_by_piece(batch, outputs, piece, entries=count))
+    row_starts = np.arange(batch.height + 1, dtype=index_type) * count
+    matrix = sp.csr_matrix((all_data.ravel(), all_indices.ravel(), row_starts), shape=(batch.height, starts[-1]))
+    if has_zeros:
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None:
+    """Each target is zeros, with a row for each of its output's columns."""
+
+    def piece(rows: slice, values: list[Value]) -> None:
+        for target, value in zip(targets, values, strict=True):
+            if isinstance(value, Scattered):
+                _scatter(value, target, rows)
+            else:
+                target[:, rows] = (value.toarray() if sp.issparse(value) else plain(value)).T
+
+    _by_piece(batch, outputs, piece)
+
+
+def _scatter(block: Scattered, target: Any, rows: slice) -> None:
+    for position, value in block.entries:
+        if target.dtype == np.uint8 and len(block.entries) == 1 and block.width <= _COMPARED_WIDTH:
+            if isinstance(position, Coded) and len(position.levels) < len(position.codes):
+                small = positions(position.levels, null=-1).astype(np.int8).take(position.codes)
+            else:
+                small = positions(position, null=-1).astype(np.int8)
+            np.equal(small, np.arange(block.width, dtype=np.int8)[:, None], out=target[:, rows].view(bool))
+            continue
+        columns, values = positions(position, null=-1), plain(value)
+        cells = columns * target.shape[1] + np.arange(rows.start, rows.stop)
+        if columns.min(initial=0) < 0:
+            cells, values = cells[columns >= 0], values[columns >= 0] if np.ndim(values) else values
+        target.reshape(-1)[cells] = values
+
+
+def _by_piece(
+    batch: Batch, outputs: Sequence[Expr], write: Callable[[slice, list[Value]], Any], entries: int = 0
+) -> Any:
+    order = walk(outputs, is_kept)
+    pieces = batch.pieces(len(order) + 16 * entries)
+    batch.each(batch.kept, filter(is_kept, order))
+    return batch.each(lambda rows: write(rows, batch.take(rows).evaluate(order, outputs)), pieces)
+
+
+def _dtype(output: Expr) -> Any:
+    return np.uint8 if is_one_hot(output) else np.float64 if output.type in NUMERIC | {Type.BLOCK} else None

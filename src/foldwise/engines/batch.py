@@ -1,0 +1,213 @@
+"""The batch engine: evaluates expressions on rows held in memory. Streaming and Spark run it on each partition.
+
+Inputs, text and keys are computed once for the whole batch and kept. Arithmetic is redone for each piece of rows that
+is asked for, while the piece is in the processor's cache, so memory does not grow with the number of operations.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from foldwise.engines.arrays import ON_ARRAYS, constant
+from foldwise.engines.entry import enter
+from foldwise.engines.frames import Frame, typed
+from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.program.expression import Expr
+from foldwise.program.node import Input, walk
+from foldwise.program.operations import Type
+from foldwise.program.roles import ROW_POSITION
+from foldwise.program.values import Coded, Floats, Grouping, Positions, Scattered, Value, plain, positions, take
+
+T = TypeVar("T")
+U = TypeVar("U")
+_KEPT = frozenset({"input", "locate", "kernel", "draw"})
+_PIECE_ROWS = (2_048, 65_536)
+_PIECE_CELLS = 2**23
+_THREADED_ROWS = 20_000
+
+
+class Batch:
+    def __init__(self, height: int, read: Callable[[Input], Value], tables: Mapping[str, Any]) -> None:
+        self.height = height
+        self.tables = tables
+        self._read = read
+        self._kept: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    @classmethod
+    def of(cls, frame: Frame, tables: Mapping[str, Any]) -> "Batch":
+        """A frame that is part of a larger table must bring its rows' positions, in the column of `ROW_POSITION`."""
+
+        def read(column: Input) -> Value:
+            if column.name in frame.position:
+                return enter(frame.column(column.name), column)
+            if column is ROW_POSITION.params["column"]:
+                return np.arange(frame.height, dtype=np.float64)
+            raise missing_column(column.name, frame.names)
+
+        return cls(frame.height, read, tables)
+
+    def values(self, expressions: Sequence[Expr]) -> list[Value]:
+        return self.evaluate(walk(expressions, is_kept), expressions)
+
+    def numbers(self, expression: Expr) -> Floats:
+        return plain(self.values([expression])[0])
+
+    def positions(self, expression: Expr, null: int) -> Positions:
+        def compute() -> Positions:
+            return positions(self.values([expression])[0], null).astype(np.min_scalar_type(-null - 1))
+
+        return self._once(("positions", id(expression), null), compute, expression)
+
+    def grouping(self, keys: tuple[Expr, ...]) -> Grouping:
+        return self._once(tuple(map(id, keys)), lambda: Grouping.of(self.values(keys), self.height), keys)
+
+    def take(self, rows: slice | Positions) -> "Batch":
+        """Some of the rows, sharing what is kept for the whole batch."""
+        return _Piece(self, rows)
+
+    def pieces(self, operations: int) -> list[slice]:
+        size = int(np.clip(_PIECE_CELLS // max(operations, 1), *_PIECE_ROWS))
+        return [slice(start, min(start + size, self.height)) for start in range(0, max(self.height, 1), size)]
+
+    def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """Maps in threads, where there are enough rows to pay for them."""
+        items = list(items)
+        if self.height < _THREADED_ROWS or len(items) < 2 or pl.thread_pool_size() == 1:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            return list(pool.map(function, items))
+
+    def evaluate(self, order: Sequence[Expr], wanted: Sequence[Expr]) -> list[Value]:
+        """`order` is `walk(wanted, is_kept)`, which callers with many pieces work out once."""
+        known: dict[Expr, Value] = {}
+        with np.errstate(all="ignore"):
+            for node in order:
+                known[node] = self.kept(node) if is_kept(node) else self._compute(node, [known[x] for x in node.args])
+        return [self._full(known[node]) for node in wanted]
+
+    def kept(self, node: Expr) -> Value:
+        return self._once(node, lambda: self._whole(node))
+
+    def _once(self, key: Hashable, compute: Callable[[], T], alive: object = None) -> T:
+        """`alive` is held with the result, so that ids in the key cannot be reused."""
+        if key not in self._kept:
+            with self._locks.setdefault(key, threading.Lock()):
+                if key not in self._kept:
+                    self._kept[key] = compute(), alive
+        return self._kept[key][0]
+
+    def _whole(self, node: Expr) -> Value:
+        if node.op == "input":
+            return self._read(node.params["column"])
+        if node.op == "locate":
+            grouping = self.grouping(node.args)
+            return Coded(grouping.codes, node.params["levels"].positions_of(grouping.levels).astype(np.float64))
+        if node.op == "kernel":
+            return node.params["kernel"].batch(self.values(node.args), self.tables)
+        variable = [x for x in node.args if x.op != "literal"] or node.args[:1]
+        known = dict(zip(variable, self.values(variable), strict=True))
+        with np.errstate(all="ignore"):
+            return self._compute(node, [known[x] if x in known else constant(x) for x in node.args])
+
+    def _compute(self, node: Expr, args: list[Value]) -> Value:
+        match node.op:
+            case "literal":
+                return constant(node)
+            case "retype" | "cross_fit":
+                return args[0]
+            case "require":
+                _check(node, *map(self._full, args[1:]))
+                return args[0]
+            case "scatter":
+                return Scattered(node.params["width"], list(zip(map(self._full, args[::2]), args[1::2], strict=True)))
+            case "pick":
+                return _pick(args[0], node.params["index"])
+            case "columns":
+                return args[0][:, node.params["indices"]]
+        if all(map(_is_scalar, args)):
+            args = [self._full(args[0]), *args[1:]]
+        return _on_levels(node, args)
+
+    def _full(self, value: Value) -> Value:
+        """A constant as a column."""
+        if not _is_scalar(value):
+            return value
+        level = pa.array([value.as_py()], value.type) if isinstance(value, pa.Scalar) else np.array([value])
+        return Coded(np.zeros(self.height, np.int8), level)
+
+
+class _Piece(Batch):
+    def __init__(self, whole: Batch, rows: slice | Positions) -> None:
+        super().__init__(rows.stop - rows.start if isinstance(rows, slice) else len(rows), whole._read, whole.tables)
+        self._all, self._rows = whole, rows
+        self._codes: dict[int, Positions] = {}
+
+    def kept(self, node: Expr) -> Value:
+        value = self._all.kept(node)
+        if isinstance(value, Coded):
+            # Columns that share their codes go on sharing them, which is how `_on_levels` recognises them.
+            if id(value.codes) not in self._codes:
+                self._codes[id(value.codes)] = value.codes[self._rows]
+            return Coded(self._codes[id(value.codes)], value.levels, value.distinct)
+        return value[self._rows] if isinstance(self._rows, slice) else take(value, self._rows)
+
+
+def is_kept(node: Expr) -> bool:
+    return node.op in _KEPT or node.op == "to_text" or any(x.type is Type.TEXT for x in node.args)
+
+
+def missing_column(name: str, present: Iterable[str]) -> FoldwiseError:
+    return FoldwiseError(f"Column {name!r} was there at fit, but is missing now.{did_you_mean(name, present)}")
+
+
+def refusal(node: Expr, value: Any) -> FoldwiseError:
+    """The error for a failed `require`, given the engine's value of what it shows."""
+    if not isinstance(value, str | None):
+        shown_as = node.args[2].type
+        (value,) = typed(np.array([value]), Type.NUMBER if shown_as is Type.CATEGORY else shown_as).to_pylist()
+    return FoldwiseError(f"{node.params['message']}, but it holds {'null' if value is None else repr(value)}.")
+
+
+def _check(node: Expr, holds: Value, shown: Value) -> None:
+    if isinstance(holds, Coded) and not (holds.levels == 0).any():
+        return
+    failed = plain(holds) == 0
+    if failed.any():
+        row = int(failed.argmax())
+        value = plain(shown[row : row + 1])[0]
+        raise refusal(node, value.as_py() if isinstance(value, pa.Scalar) else value)
+
+
+def _is_scalar(value: Value) -> bool:
+    return isinstance(value, np.generic | pa.Scalar) or (isinstance(value, np.ndarray) and not value.ndim)
+
+
+def _on_levels(node: Expr, args: list[Value]) -> Value:
+    """Runs an operation once a level if every argument is coded alike, and otherwise once a row."""
+    columns = [value for value in args if not _is_scalar(value)]
+    codes = columns[0].codes if isinstance(columns[0], Coded) else None
+    if codes is not None and all(isinstance(value, Coded) for value in columns):
+        if node.type is Type.TEXT and any(value.codes is not codes for value in columns):
+            joint = Grouping.of(columns)
+            levels = iter(joint.levels.columns)
+            codes, args = joint.codes, [x if _is_scalar(x) else Coded(joint.codes, next(levels)) for x in args]
+            columns = [value for value in args if not _is_scalar(value)]
+        if all(value.codes is codes for value in columns) and len(columns[0].levels) <= len(codes):
+            result = ON_ARRAYS[node.op](node, *(x.levels if isinstance(x, Coded) else x for x in args))
+            return Coded(codes, plain(result), complete=columns[0].complete)
+    return ON_ARRAYS[node.op](node, *map(plain, args))
+
+
+def _pick(block: Value, index: int) -> Floats:
+    if not isinstance(block, Scattered):
+        return block[:, index] if isinstance(block, np.ndarray) else block[:, [index]].toarray().ravel()
+    column: Any = 0.0
+    for position, value in block.entries:
+        column = np.where(plain(position) == index, plain(value), column)
+    return column

@@ -1,0 +1,101 @@
+"""Where rows come from. A source answers statistics in one scan, and runs a program over its rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import polars as pl
+
+from foldwise.engines import assemble
+from foldwise.engines.batch import Batch, is_kept, missing_column
+from foldwise.engines.entry import inspected
+from foldwise.engines.frames import Frame, build_frame, open_frame
+from foldwise.program.node import Input, walk
+from foldwise.program.program import Program
+from foldwise.program.statistic import Statistic
+
+
+class Source(Protocol):
+    kind: str  # "pandas", "polars", "arrow", "numpy", "lazy" or "spark"
+    in_memory: bool  # if not, scans are costly, and the planner fuses as many statistics as it can into each
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def attach(self, name: str, vector: Any) -> None:
+        """Adds the target, given as a vector."""
+
+    def inputs(self) -> list[Input]:
+        """Every column, typed for fit."""
+
+    def scan(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
+        """What each statistic's `finish` gives."""
+
+    def run(self, program: Program, output: str | None, carried: Sequence[str]) -> Any:
+        """The features. A frame starts with the `carried` input columns, untouched."""
+
+
+def open_source(table: Any, tables: Mapping[str, Any], array_names: Sequence[str] | None = None) -> Source:
+    if isinstance(table, pl.LazyFrame):
+        from foldwise.engines.stream import StreamSource
+
+        return StreamSource(table, tables)
+    if type(table).__module__.startswith("pyspark.sql"):
+        from foldwise.engines.spark import SparkSource
+
+        return SparkSource(table, tables)
+    return MemorySource(open_frame(table, array_names), tables)
+
+
+@dataclass
+class MemorySource:
+    frame: Frame
+    tables: Mapping[str, Any]
+    in_memory = True
+
+    def __post_init__(self) -> None:
+        self.kind = self.frame.kind
+        self.batch = Batch.of(self.frame, self.tables)
+
+    @property
+    def names(self) -> list[str]:
+        return self.frame.names
+
+    def attach(self, name: str, vector: Any) -> None:
+        self.frame.attach(name, vector)
+
+    def inputs(self) -> list[Input]:
+        return [inspected(name, self.frame.column(name)) for name in self.names]
+
+    def scan(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
+        def answer(statistic: Statistic[Any]) -> Any:
+            if statistic.piecewise:
+                return statistic.finish(summarise(statistic, self.batch))
+            return statistic.of_all(self.batch)
+
+        return self.batch.each(answer, statistics)
+
+    def run(self, program: Program, output: str | None, carried: Sequence[str]) -> Any:
+        if output in ("numpy", "sparse"):
+            program.check_numeric()
+        if output == "sparse":
+            return assemble.sparse(program, self.batch)
+        if (output or self.kind) == "numpy":
+            return (assemble.dense if program.numeric else assemble.objects)(program, self.batch)
+        for name in carried:
+            if name not in self.frame.position:
+                raise missing_column(name, self.names)
+        return build_frame(output or self.kind, assemble.runs(program, self.batch), self.frame, carried)
+
+
+def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
+    """One batch's summary, ready to be merged with those of other batches."""
+    if not statistic.piecewise:
+        return statistic.summarise(batch)
+    first, *others = batch.pieces(len(walk(statistic.reads, is_kept)))
+    if not others:
+        return statistic.summarise(batch)
+    summary = statistic.summarise(batch.take(first))
+    for rows in others:
+        summary = statistic.merge([summary, statistic.summarise(batch.take(rows))])
+    return summary

@@ -1,0 +1,124 @@
+"""The expression graph: immutable, typed nodes, and ways to walk and rewrite them."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from foldwise.program.operations import Type
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input column as fit found it. Later data is read as this type, however it is stored."""
+
+    name: str
+    type: Type
+    zone: str | None = None  # of a zoned time
+    empty: bool = False  # it held only nulls, so its type is a guess and values of another type read as null
+
+
+_NODES: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+
+class Node:
+    """One operation and its arguments. Building the same node twice gives one object, so common work is shared."""
+
+    __slots__ = ("__weakref__", "args", "op", "params", "sources", "type")
+    op: str
+    type: Type | None  # None in a user's formula, whose columns are not known until fit
+    args: tuple[Self, ...]
+    params: dict[str, Any]
+    sources: tuple[str, ...]  # the input columns it reads after fit
+
+    def __new__(cls, op: str, type: Type | None, args: tuple[Self, ...] = (), /, **params: Any) -> Self:
+        key = (op, type, *map(id, args), *map(_identity, params.items()))
+        node = _NODES.get(key)
+        if node is None:
+            node = _NODES[key] = object.__new__(cls)
+            node.op, node.type, node.args, node.params = op, type, args, params
+            node.sources = _sources(node)
+        return node
+
+    def with_args(self, args: Sequence[Self]) -> Self:
+        return self.__class__(self.op, self.type, tuple(args), **self.params)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, because pickle recurses and graphs can be deeper than Python's stack.
+        return _restore, (self.__class__, flatten([self])[0])
+
+
+N = TypeVar("N", bound=Node)
+FlatNode = tuple[str, Type | None, tuple[int, ...], dict[str, Any]]
+
+
+def _identity(param: tuple[str, Any]) -> tuple[Any, ...]:
+    name, value = param
+    if isinstance(value, str | int | Input | None):
+        return name, value.__class__, value
+    return name, repr(value) if isinstance(value, float | tuple) else id(value)
+
+
+def _sources(node: Node) -> tuple[str, ...]:
+    if node.op == "input":
+        return (node.params["column"].name,)
+    if node.op == "cross_fit":
+        return node.params["serving"].sources
+    if len(node.args) == 1:
+        return node.args[0].sources
+    return tuple(dict.fromkeys(name for argument in node.args for name in argument.sources))
+
+
+def walk(roots: Iterable[N], stop: Callable[[N], bool] | None = None) -> list[N]:
+    """Every node once, arguments first. The arguments of nodes that `stop` accepts are not visited."""
+    order: list[N] = []
+    seen: set[int] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            order.append(node)
+        elif id(node) not in seen:
+            seen.add(id(node))
+            stack.append((node, True))
+            if node.args and not (stop and stop(node)):
+                stack.extend([(argument, False) for argument in reversed(node.args)])
+    return order
+
+
+def rewrite(roots: Sequence[N], change: Callable[[N], N], stop: Callable[[N], bool] | None = None) -> list[N]:
+    """The roots with `change` applied to each node, arguments first. Nodes that `stop` accepts stay as they are."""
+    changed: dict[N, N] = {}
+    for node in walk(roots, stop):
+        if stop and stop(node):
+            changed[node] = node
+        elif all(changed[argument] is argument for argument in node.args):
+            changed[node] = change(node)
+        else:
+            changed[node] = change(node.with_args([changed[argument] for argument in node.args]))
+    return [changed[root] for root in roots]
+
+
+def inputs_of(roots: Iterable[Node]) -> list[Input]:
+    return [node.params["column"] for node in walk(roots) if node.op == "input"]
+
+
+def flatten(roots: Sequence[Node]) -> tuple[list[FlatNode], list[int]]:
+    """The graph as a list whose entries refer to earlier ones by position, and the positions of the roots."""
+    position = {node: number for number, node in enumerate(walk(roots))}
+    nodes = [(node.op, node.type, tuple(position[arg] for arg in node.args), node.params) for node in position]
+    return nodes, [position[root] for root in roots]
+
+
+def unflatten(cls: type[N], flat: Iterable[FlatNode]) -> list[N]:
+    nodes: list[N] = []
+    for op, kind, args, params in flat:
+        nodes.append(cls(op, kind, tuple(nodes[position] for position in args), **params))
+    return nodes
+
+
+def _restore(cls: type[N], flat: list[FlatNode]) -> N:
+    return unflatten(cls, flat)[-1]

@@ -1,0 +1,98 @@
+"""The Program: all that an engine needs to compute the features, as plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from foldwise.errors import FoldwiseError
+from foldwise.program.builders import entries_of, lookup, scatter
+from foldwise.program.expression import Expr, apply
+from foldwise.program.node import FlatNode, Input, flatten, inputs_of, rewrite, unflatten
+from foldwise.program.operations import NUMERIC, Type
+
+_FOR_MODELS = NUMERIC | {Type.CATEGORY, Type.BLOCK}
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    names: tuple[str, ...]
+    outputs: tuple[Expr, ...]  # a block stands for as many of the names as it is wide
+
+    @classmethod
+    def of(cls, features: Mapping[str, Expr]) -> "Program":
+        """Gathers neighbouring columns of a block back into the block."""
+        outputs = []
+        for _, neighbours in groupby(features.values(), lambda x: id(x.args[0]) if x.op == "pick" else None):
+            columns = list(neighbours)
+            indices = [column.params.get("index") for column in columns]
+            if columns[0].op == "pick" and len(set(indices)) == len(indices):
+                outputs.append(_narrowed(columns[0].args[0], indices))
+            else:
+                outputs.extend(columns)
+        return cls(tuple(features), tuple(outputs))
+
+    def for_serving(self) -> "Program":
+        """The program for rows other than the training rows."""
+        return Program(self.names, tuple(served(self.outputs)))
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        return inputs_of(self.outputs)
+
+    @cached_property
+    def layout(self) -> list[tuple[int, int, Expr]]:
+        """Each output with the start and the end of its columns."""
+        ends = np.cumsum([width_of(output) for output in self.outputs]).tolist()
+        return list(zip([0, *ends], ends, self.outputs, strict=False))
+
+    @cached_property
+    def types(self) -> list[Type | None]:
+        return [Type.NUMBER if x.type is Type.BLOCK else x.type for x in self.outputs for _ in range(width_of(x))]
+
+    @property
+    def numeric(self) -> bool:
+        return all(output.type in _FOR_MODELS for output in self.outputs)
+
+    def check_numeric(self) -> None:
+        for start, _, output in self.layout:
+            if output.type not in _FOR_MODELS:
+                remedy = "OneHot or TargetEncode" if output.type is Type.TEXT else "DateParts"
+                raise FoldwiseError(
+                    f"Column {self.names[start]!r} still holds {output.type}, and a matrix holds only numbers. "
+                    f"Add a step such as {remedy} for it, or Drop it."
+                )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.names, *flatten(self.outputs))
+
+
+def _restore(names: tuple[str, ...], flat: list[FlatNode], roots: list[int]) -> Program:
+    nodes = unflatten(Expr, flat)
+    return Program(names, tuple(nodes[root] for root in roots))
+
+
+def served(expressions: Sequence[Expr]) -> list[Expr]:
+    """The expressions with every out-of-fold value replaced by its form for new rows."""
+    return rewrite(expressions, lambda node: served([node.params["serving"]])[0] if node.op == "cross_fit" else node)
+
+
+def width_of(output: Expr) -> int:
+    return output.params["width"] if output.type is Type.BLOCK else 1
+
+
+def is_one_hot(output: Expr) -> bool:
+    return output.op == "scatter" and all(x.op == "literal" and x.params["value"] == 1 for x in output.args[1::2])
+
+
+def _narrowed(block: Expr, indices: list[Any]) -> Expr:
+    if indices == list(range(block.params["width"])):
+        return block
+    if block.op != "scatter":
+        return apply("columns", block, indices=np.array(indices), width=len(indices))
+    moved = np.full(block.params["width"], np.nan)
+    moved[indices] = np.arange(len(indices))
+    return scatter(len(indices), [(lookup(position, moved), value) for position, value in entries_of(block)])

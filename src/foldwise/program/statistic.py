@@ -1,0 +1,101 @@
+"""What a step may ask of the training rows, and how several requests share one scan.
+
+A step writes `moments = await Moments(x)`. No event loop is involved: awaiting hands the request to the planner, which
+gathers all that can be answered together, scans once, and resumes the steps with the results.
+"""
+
+from collections.abc import Awaitable, Generator, Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, dataclass_transform
+
+from foldwise.program.expression import Expr
+from foldwise.program.values import Floats, Grouping, Positions, Value
+
+Result = TypeVar("Result")
+Other = TypeVar("Other")
+Asking = Generator[list["Statistic[Any]"], list[Any], Result]
+
+
+class Rows(Protocol):
+    """Some of the training rows."""
+
+    height: int
+
+    def values(self, expressions: Sequence[Expr]) -> list[Value]: ...
+    def numbers(self, expression: Expr) -> Floats: ...
+    def positions(self, expression: Expr, null: int) -> Positions: ...
+    def grouping(self, keys: tuple[Expr, ...]) -> Grouping: ...
+    def take(self, rows: Positions) -> "Rows": ...
+
+
+@dataclass_transform(frozen_default=True)
+class Statistic(Generic[Result]):
+    """A mergeable summary. Subclasses are frozen dataclasses, and equal requests are answered once."""
+
+    piecewise: ClassVar[bool] = False  # whether rows in memory are best summarised in cache-sized pieces
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclass(frozen=True)(cls)
+
+    def summarise(self, rows: Rows) -> Any:
+        """A summary of one partition, which may be empty."""
+        raise NotImplementedError
+
+    def merge(self, parts: Sequence[Any]) -> Any:
+        """One summary in place of several."""
+        raise NotImplementedError
+
+    def finish(self, summary: Any) -> "Result | Statistic[Result] | Exception":
+        """The result; or the statistic that another pass must compute; or an error to raise in the step."""
+        return summary
+
+    def of_all(self, rows: Rows) -> "Result | Statistic[Result] | Exception":
+        """The result when every row is at hand."""
+        return self.finish(self.summarise(rows))
+
+    @property
+    def reads(self) -> list[Expr]:
+        values = [getattr(self, field.name) for field in fields(self)]  # type: ignore[arg-type]
+        flat = [item for value in values for item in (value if isinstance(value, tuple) else [value])]
+        return [item for item in flat if isinstance(item, Expr)]
+
+    def __await__(self) -> Asking[Result]:
+        (result,) = yield [self]
+        if isinstance(result, Statistic):
+            return (yield from result.__await__())
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+class gather(Generic[Result]):
+    """`await gather(requests)` runs statistics or coroutines side by side, so that they share scans."""
+
+    def __init__(self, requests: Iterable[Awaitable[Result]]) -> None:
+        self._runs = [request.__await__() for request in requests]
+
+    def __await__(self) -> Asking[list[Result]]:
+        results: list[Any] = [None] * len(self._runs)
+        answers: dict[int, Any] = dict.fromkeys(range(len(self._runs)))
+        try:
+            while True:
+                asked = {}
+                for number, answer in answers.items():
+                    try:
+                        asked[number] = self._runs[number].send(answer)
+                    except StopIteration as done:
+                        results[number] = done.value
+                if not asked:
+                    return results
+                replies = iter((yield [statistic for requests in asked.values() for statistic in requests]))
+                answers = {number: [next(replies) for _ in requests] for number, requests in asked.items()}
+        finally:
+            for run in self._runs:
+                run.close()
+
+
+async def both(first: Awaitable[Result], second: Awaitable[Other]) -> tuple[Result, Other]:
+    """`gather` for two requests of different types."""
+    results = await gather[Any]([first, second])
+    return results[0], results[1]

@@ -1,0 +1,74 @@
+"""The Step protocol. A step never touches data: it awaits statistics, then gives expressions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
+
+from foldwise.errors import FoldwiseError, did_you_mean, listed
+from foldwise.program.expression import Expr
+from foldwise.program.operations import SCALAR, Types
+from foldwise.program.selectors import Columns
+from foldwise.program.statistic import gather
+
+if TYPE_CHECKING:
+    from foldwise.program.scope import Scope
+
+Outputs = Expr | Mapping[str, Expr]
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+@dataclass(eq=False, repr=False)
+class Step:
+    """Subclasses are dataclasses: their fields are their options, and `fit` must not change them."""
+
+    name: str | None = field(default=None, kw_only=True)
+
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False, repr=False, init="__init__" not in vars(cls))(cls)
+
+    async def fit(self, scope: "Scope") -> None:
+        """Reads columns from the scope, awaits statistics of them, and adds, replaces or drops columns."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Raises if an option is wrong. Options annotated with `Literal` are checked here."""
+        for option, choices in _choices(self).items():
+            if getattr(self, option) not in choices:
+                raise FoldwiseError(f"{option} must be one of {listed(choices, 20)}, not {getattr(self, option)!r}")
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(self)}
+
+    def set_params(self, **options: Any) -> Self:
+        known = self.get_params()
+        for option, value in options.items():
+            if option not in known:
+                raise FoldwiseError(f"{type(self).__name__} has no option {option!r}.{did_you_mean(option, known)}")
+            setattr(self, option, value)
+        return self
+
+    def __repr__(self) -> str:
+        from foldwise.program.code import as_code
+
+        return as_code(self).removeprefix("fw.")
+
+
+class ColumnStep(Step):
+    """A step written for one column. The selected columns are fitted side by side, in shared scans."""
+
+    columns: Columns
+    accepts: ClassVar[Types] = SCALAR
+
+    async def fit_column(self, name: str, x: Expr, scope: "Scope") -> Outputs:
+        """What takes the column's place: one expression under its name, or any number under names of their own."""
+        raise NotImplementedError
+
+    async def fit(self, scope: "Scope") -> None:
+        selected = scope.select(self.columns, self.accepts)
+        results = await gather(self.fit_column(name, x, scope) for name, x in selected.items())
+        for name, outputs in zip(selected, results, strict=True):
+            scope.replace(name, outputs)
+
+
+def _choices(step: Step) -> dict[str, tuple[Any, ...]]:
+    return {option.name: get_args(option.type) for option in fields(step) if get_origin(option.type) is Literal}

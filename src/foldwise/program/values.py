@@ -1,0 +1,186 @@
+"""How a column of values is held in memory, and how rows are grouped by key.
+
+Numbers, booleans and times are float64 arrays with NaN for null. Text is an Arrow array. Either may be `Coded`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.integer]
+Plain = Any  # Floats or a pyarrow LargeStringArray; a constant is a scalar of either library
+Value = Any  # Plain, Coded, Scattered, or a kernel's dense or CSR matrix
+TEXT = pa.large_string()
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column as `levels[codes]`, so that work on it is done once a level. Null is a level like any other."""
+
+    codes: Positions
+    levels: Plain
+    distinct: bool = False  # no level is repeated
+    complete: bool = False  # every level occurs
+
+    def __getitem__(self, rows: slice | Positions) -> "Coded":
+        return Coded(self.codes[rows], self.levels, self.distinct)
+
+
+@dataclass(frozen=True, eq=False)
+class Scattered:
+    """A block with a few (position, value) entries in each row."""
+
+    width: int
+    entries: list[tuple[Value, Value]]
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Distinct keys: one array for each key column."""
+
+    columns: tuple[Plain, ...]
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> "Levels":
+        """The levels of one key column, from distinct Python values."""
+        if any(isinstance(value, str) for value in values):
+            return cls((pa.array(values, TEXT),))
+        return cls((np.array(values, dtype=np.float64),))
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 1
+
+    def take(self, rows: Positions) -> "Levels":
+        return Levels(tuple(take(column, rows) for column in self.columns))
+
+    def order(self) -> Positions:
+        """The positions that sort the levels by value, null last."""
+        if not self.columns:
+            return np.zeros(1, np.intp)
+        table = pa.table({str(number): column for number, column in enumerate(self.columns)})
+        return pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy().view(np.intp)
+
+    @cached_property
+    def keys(self) -> list[Any]:
+        """Python values with None for null; tuples of them where there are several key columns."""
+        columns = [pa.array(column, from_pandas=True).to_pylist() for column in self.columns]
+        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+    @property
+    def labels(self) -> list[str]:
+        return ["_".join(map(label, key)) if isinstance(key, tuple) else label(key) for key in self.keys]
+
+    def positions_of(self, other: "Levels") -> Positions:
+        """Where each of the other levels stands among these, or `len(self)` if it does not."""
+        both = Grouping.of([concatenate(pair) for pair in zip(self.columns, other.columns, strict=True)])
+        position = np.full(len(both.levels), len(self))
+        position[both.codes[: len(self)]] = np.arange(len(self))
+        return position[both.codes[len(self) :]]
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Each row's position among some distinct keys, all of which occur if it is `complete`."""
+
+    codes: Positions
+    levels: Levels
+    complete: bool = True
+
+    @classmethod
+    def of(cls, keys: Sequence[Value], height: int = 0) -> "Grouping":
+        """With no keys, all `height` rows are one group."""
+        if not keys:
+            return cls(np.zeros(height, np.intp), Levels(()))
+        first, *others = map(encode, keys)
+        codes, levels = first.codes, Levels((first.levels,))
+        for key in others:
+            base = max(len(key.levels), 1)
+            pairs = pc.dictionary_encode(codes.astype(np.int64) * base + key.codes)
+            earlier, latest = np.divmod(pairs.dictionary.to_numpy(), base)
+            codes, levels = pairs.indices.to_numpy(), Levels((*levels.take(earlier).columns, take(key.levels, latest)))
+        return cls(codes, levels, complete=bool(others) or first.complete)
+
+    @cached_property
+    def occurring(self) -> Positions:
+        if self.complete:
+            return np.arange(len(self.levels))
+        return np.flatnonzero(np.bincount(self.codes, minlength=len(self.levels)))
+
+
+def encode(value: Value) -> Coded:
+    """The value as codes into distinct levels."""
+    if isinstance(value, Coded):
+        if value.distinct:
+            return value
+        merged = encode(value.levels)
+        unchanged = len(merged.levels) == len(value.levels)
+        return Coded(value.codes if unchanged else merged.codes.take(value.codes), merged.levels, True, value.complete)
+    numbers = isinstance(value, np.ndarray)
+    # Adding 0 folds -0.0 into 0.0, which Arrow would hash apart.
+    encoded = pc.dictionary_encode(pa.array(value + 0.0, from_pandas=True) if numbers else value)
+    if isinstance(encoded, pa.ChunkedArray):
+        if not encoded.num_chunks:
+            return Coded(np.zeros(0, np.int32), pa.array([], TEXT), distinct=True, complete=True)
+        codes, levels = pa.chunked_array([chunk.indices for chunk in encoded.chunks]), encoded.chunks[-1].dictionary
+    else:
+        codes, levels = encoded.indices, encoded.dictionary
+    levels = levels if numbers else levels.cast(TEXT)
+    # Arrow can encode null as a level itself, but for string views it turns that level into "".
+    if codes.null_count:
+        codes, levels = codes.fill_null(len(levels)), pa.concat_arrays([levels, pa.nulls(1, levels.type)])
+    return Coded(codes.to_numpy(), levels.to_numpy(zero_copy_only=False) if numbers else levels, True, True)
+
+
+def plain(value: Value) -> Plain:
+    return take(value.levels, value.codes) if isinstance(value, Coded) else value
+
+
+def take(values: Plain, rows: Positions) -> Plain:
+    return values.take(rows) if isinstance(values, pa.Array) or values.ndim == 1 else values[rows]
+
+
+def concatenate(parts: Sequence[Plain]) -> Plain:
+    return pa.concat_arrays(list(parts)) if isinstance(parts[0], pa.Array) else np.concatenate(parts)
+
+
+def positions(value: Value, null: int) -> Positions:
+    """Whole numbers as integers, with `null` in place of NaN."""
+    if isinstance(value, Coded):
+        small = len(value.levels) <= len(value.codes)
+        return positions(value.levels, null).take(value.codes) if small else positions(plain(value), null)
+    missing = np.isnan(value)
+    return np.asarray(np.where(missing, null, value) if missing.any() else value).astype(np.intp)
+
+
+def finite(numbers: Floats) -> Floats:
+    infinite = np.isinf(numbers)
+    return np.where(infinite, np.nan, numbers) if infinite.any() else numbers
+
+
+def label(value: object) -> str:
+    """A level as text. A code reads the same whether it arrives as 1 or as 1.0."""
+    if value is None:
+        return "missing"
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 2**63:
+        return str(int(value))
+    return str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class ByLevel:
+    """A number for each level, for notes: unlike a dict, it costs nothing until it is shown."""
+
+    levels: Levels
+    values: Floats
+
+    def items(self) -> list[tuple[str, float]]:
+        return list(zip(self.levels.labels, self.values.tolist(), strict=True))

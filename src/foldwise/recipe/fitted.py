@@ -1,0 +1,18 @@
+"""Everything that fit learned, as plain data."""
+
+from dataclasses import dataclass
+
+from foldwise.program.node import Input
+from foldwise.program.program import Program
+from foldwise.program.scope import Lineage, Note
+from foldwise.program.step import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    program: Program
+    inputs: tuple[Input, ...]  # every column of X, in order, but not the target
+    target: str | None  # if it was given as a column name
+    steps: tuple[Step, ...]  # with Auto and Discover expanded
+    lineage: tuple[Lineage, ...]  # one for each output name
+    notes: tuple[Note, ...]

@@ -1,0 +1,106 @@
+"""Fits steps in order, answering their statistics in as few scans as their dependencies allow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from foldwise.engines.sources import Source
+from foldwise.errors import FoldwiseError
+from foldwise.program.scope import Scope, State
+from foldwise.program.statistic import Statistic
+from foldwise.program.step import Step
+
+
+def named_steps(steps: Sequence[Step]) -> dict[str, Step]:
+    """Each step under its `name=`, or else its class name in lower case, with -1, -2 and so on where that repeats."""
+    for step in steps:
+        if not isinstance(step, Step):
+            advice = f" Write {step.__name__}(...)." if isinstance(step, type) else ""
+            raise FoldwiseError(f"{step!r} is not a foldwise step.{advice}")
+    names = [step.name or type(step).__name__.lower() for step in steps]
+    times, seen = Counter(names), Counter[str]()
+    named = {}
+    for name, step in zip(names, steps, strict=True):
+        seen[name] += 1
+        named[name if times[name] == 1 else f"{name}-{seen[name]}"] = step
+    return named
+
+
+class Planner:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.answers: dict[Statistic[Any], Any] = {}
+        self._waiting: tuple[Scope, Sequence[Step]] | None = None  # the step being fitted, and those after it
+
+    def fit(self, steps: Sequence[Step], state: State) -> State:
+        fitting = self._run(steps, state)
+        try:
+            asked = fitting.send(None)
+            while True:
+                if wanted := self._unanswered(asked):
+                    wanted = wanted if self.source.in_memory else self._unanswered([*wanted, *self._look_ahead()])
+                    self.answers.update(zip(wanted, self.source.scan(wanted), strict=True))
+                asked = fitting.send([self.answers[statistic] for statistic in asked])
+        except StopIteration as done:
+            return done.value
+        finally:
+            fitting.close()
+
+    async def _run(self, steps: Sequence[Step], state: State) -> State:
+        for number, step in enumerate(steps):
+            scope = Scope(state, _label(step), self._run)
+            self._waiting = scope, steps[number + 1 :]
+            try:
+                step.check()
+                await step.fit(scope)
+                state = scope.result()
+            except FoldwiseError as error:
+                if scope.expanded:
+                    raise
+                ending = "" if str(error).endswith((".", "?")) else "."
+                raise type(error)(f"{scope.step}: {error}{ending}") from None
+            if not scope.expanded:
+                state = replace(state, steps=(*state.steps, step))
+        return state
+
+    def _unanswered(self, statistics: Sequence[Statistic[Any]]) -> list[Statistic[Any]]:
+        return [statistic for statistic in dict.fromkeys(statistics) if statistic not in self.answers]
+
+    def _look_ahead(self) -> list[Statistic[Any]]:
+        """What later steps will ask about columns that no unfinished step has read.
+
+        The steps are started on trial and thrown away. Answers are kept by statistic, so a wrong guess costs only time.
+        """
+        assert self._waiting is not None
+        current, later = self._waiting
+        state, busy = current.state, set(current.read)
+        wanted: list[Statistic[Any]] = []
+        for step in later:
+            scope = Scope(state, _label(step), _no_expansion)
+            trial = step.fit(scope)
+            try:
+                asked = trial.send(None)
+                while not scope.read & busy and not self._unanswered(asked):
+                    asked = trial.send([self.answers[statistic] for statistic in asked])
+                wanted += [] if scope.read & busy else asked
+                busy |= scope.read
+            except StopIteration:
+                if scope.read & busy:
+                    busy |= scope.read
+                else:
+                    state = scope.result()
+            except FoldwiseError:
+                break  # it may need a column that is yet to be made; a real fault will show when its turn comes
+            finally:
+                trial.close()
+        return wanted
+
+
+async def _no_expansion(steps: Sequence[Step], state: State) -> State:
+    raise FoldwiseError("a step on trial does not run other steps")
+
+
+def _label(step: Step) -> str:
+    """The step's name in messages and in `describe()`."""
+    return step.name or type(step).__name__

@@ -1,0 +1,271 @@
+"""`Recipe`: steps and roles behind the face of a scikit-learn transformer."""
+
+import copy
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+import polars as pl
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, TransformerTags
+from sklearn.utils.validation import check_is_fitted
+
+from foldwise.engines.row import RowFunction, compile_row
+from foldwise.engines.sources import MemorySource, Source, open_source
+from foldwise.errors import FoldwiseError, did_you_mean, listed
+from foldwise.program.builders import read
+from foldwise.program.code import Writer
+from foldwise.program.names import portable
+from foldwise.program.operations import Type
+from foldwise.program.program import Program
+from foldwise.program.roles import TARGET_VECTOR, Roles, Span, Task
+from foldwise.program.scope import State
+from foldwise.program.step import Step
+from foldwise.recipe import describe
+from foldwise.recipe.fitted import Fitted
+from foldwise.recipe.planner import Planner, named_steps
+
+Output = Literal["numpy", "sparse", "pandas", "polars", "arrow"]
+_ROLES = ("time", "group", "id", "weight")
+
+
+class Recipe(BaseEstimator):
+    """Steps that turn a table into features, learning only from the rows given to `fit`.
+
+    Args:
+        steps: Applied in order. Columns that no step touches pass through.
+        task: "binary", "multiclass" or "regression". By default a target with two values is binary, other text is
+            multiclass and other numbers are regression.
+        time: The column that says when each row is predicted. Supervised steps then learn only from earlier rows.
+        horizon: How long after its time a row's label becomes known, such as "30d".
+        group: Rows that stay in one fold, when the model will meet new groups.
+        id: The column that identifies a row. It decides folds, and SQL and Spark carry it.
+        weight: Row weights for supervised steps.
+        keep: Columns that frames carry untouched, in front of the features. Matrices never hold them.
+        tables: `fw.Table`s by name, for history steps.
+        output: "numpy", "sparse", "pandas", "polars" or "arrow". By default, the kind of table that came in.
+        seed: For folds and samples.
+        folds: How many folds cross-fit the supervised steps, unless `time` is given.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Step] = (),
+        *,
+        task: Task | None = None,
+        time: str | None = None,
+        horizon: Span | None = None,
+        group: str | None = None,
+        id: str | None = None,
+        weight: str | None = None,
+        keep: str | Sequence[str] = (),
+        tables: Mapping[str, Any] | None = None,
+        output: Output | None = None,
+        seed: int = 0,
+        folds: int = 5,
+    ) -> None:
+        self.steps = steps
+        self.task = task
+        self.time = time
+        self.horizon = horizon
+        self.group = group
+        self.id = id
+        self.weight = weight
+        self.keep = keep
+        self.tables = tables
+        self.output = output
+        self.seed = seed
+        self.folds = folds
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learns from the rows of X. The target y is a vector, or the name of a column of X."""
+        self._fit(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fits, and gives the features to train a model on: no row is encoded with its own label.
+
+        That makes it differ from `fit(X, y).transform(X)`, which treats the rows as new ones.
+        """
+        return self._run(*self._fit(X, y))
+
+    def transform(self, X: Any) -> Any:
+        """The features of new rows. Columns are matched by name, and the target is not needed."""
+        check_is_fitted(self)
+        source = open_source(X, self.tables or {}, [column.name for column in self.fitted_.inputs])
+        return self._run(source, self.fitted_.program)
+
+    def transform_one(self, row: Mapping[str, Any]) -> Any:
+        """The features of one row, given as a dict with None for missing values, as a 1-D NumPy array."""
+        return (self._row_function or self._compile_row())(row)
+
+    def to_sql(self, table: str, dialect: str = "duckdb") -> str:
+        """One SELECT that computes the features from the named table, with the `id` and `keep` columns."""
+        from foldwise.engines.sql import to_sql
+
+        check_is_fitted(self)
+        return to_sql(self.fitted_.program, table, dialect, self.carried(with_id=True), self.tables or {})
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Any:
+        check_is_fitted(self)
+        if input_features is not None and len(input_features) != self.n_features_in_:
+            raise FoldwiseError(f"input_features should have length equal to the {self.n_features_in_} seen in fit.")
+        return np.array(self.fitted_.program.names, dtype=object)
+
+    def describe(self, by: Literal["features", "columns", "learned"] = "features") -> pl.DataFrame:
+        """A table of the outputs with their sources and learned values; or of the inputs; or of every learned value."""
+        check_is_fitted(self)
+        if by not in describe.TABLES:
+            raise FoldwiseError(f"describe has no table {by!r}.{did_you_mean(by, describe.TABLES)}")
+        roles = dict.fromkeys(self._kept(), "keep") | {getattr(self, role): role for role in _ROLES}
+        return describe.TABLES[by](self.fitted_, roles)
+
+    def to_code(self) -> str:
+        """Python that defines this recipe as `recipe`. After fit it shows the steps that `auto` or `discover` chose."""
+        expanded = copy.copy(self)
+        expanded.steps = list(self.fitted_.steps if hasattr(self, "fitted_") else self.steps)
+        writer = Writer()
+        definition = writer.write(expanded)
+        return "\n".join([*sorted(writer.imports), "import foldwise as fw", "", f"recipe = {definition}", ""])
+
+    def carried(self, with_id: bool, present: Sequence[str] = ()) -> list[str]:
+        """The input columns that come out beside the features. A kept target does only where it is present."""
+        names = dict.fromkeys([*([self.id] if with_id and self.id else []), *self._kept()])
+        return [name for name in names if name != self.fitted_.target or name in present]
+
+    def _fit(self, X: Any, y: Any) -> tuple[Source, Program]:
+        self._check_options()
+        source = open_source(X, self.tables or {})
+        _check_size(source)
+        target = y if isinstance(y, str) else None
+        for role, name in [
+            ("the target", target),
+            *((role, getattr(self, role)) for role in _ROLES),
+            *(("keep", name) for name in self._kept()),
+        ]:
+            if name is not None and name not in source.names:
+                raise FoldwiseError(f"There is no column {name!r} for {role}.{did_you_mean(name, source.names)}")
+        if y is not None and target is None:
+            source.attach(TARGET_VECTOR, y)
+        roles = Roles(
+            target if y is None or target is not None else TARGET_VECTOR,
+            self.time, self.group, self.id, self.weight, self._kept(),
+            self.task, self.horizon, self.folds, operator.index(self.seed), self.tables or {},
+        )  # fmt: skip
+        inputs = source.inputs()
+        features = {column.name: read(column) for column in inputs}
+        role_columns = {name: features.pop(name) for name in roles.columns}
+        steps = [copy.copy(step) for step in named_steps(self.steps).values()]
+        state = Planner(source).fit(steps, State(roles, role_columns, features, {}))
+        for name, value in state.features.items():
+            if value.type is Type.OTHER:
+                raise FoldwiseError(
+                    f"Column {name!r} holds lists, structs or bytes, so it cannot be a feature. Drop it."
+                )
+        names = portable(state.features, reserved=[name for name in (self.id, *roles.keep) if name is not None])
+        training = Program.of(dict(zip(names, state.features.values(), strict=True)))
+        lineage = tuple(state.lineage.get(name, ()) for name in state.features)
+        given = tuple(column for column in inputs if column.name != roles.target)
+        self.fitted_ = Fitted(training.for_serving(), given, target, state.steps, lineage, state.notes)
+        return source, training
+
+    def _run(self, source: Source, program: Program) -> Any:
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        output = self.output or (None if chosen == "default" else chosen)
+        return source.run(program, output, self.carried(source.kind == "spark", source.names))
+
+    def _check_options(self) -> None:
+        for option, choices in (("task", get_args(Task)), ("output", get_args(Output))):
+            if getattr(self, option) not in (None, *choices):
+                raise FoldwiseError(f"{option} must be one of {listed(choices)}, not {getattr(self, option)!r}.")
+        if isinstance(self.steps, Step):
+            raise FoldwiseError("steps must be a list: write fw.Recipe([step]).")
+        if self.horizon is not None and self.time is None:
+            raise FoldwiseError("horizon= is measured from each row's time, so it needs time=.")
+        if self.folds < 2:
+            raise FoldwiseError(f"folds must be at least 2, not {self.folds}.")
+
+    def _kept(self) -> tuple[str, ...]:
+        return (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ())
+
+    _row_function: RowFunction | None = None
+
+    def _compile_row(self) -> RowFunction:
+        check_is_fitted(self)
+        function = self._row_function = compile_row(self.fitted_.program, self.tables or {})
+        return function
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("fitted_", "tables"):
+            self.__dict__.pop("_row_function", None)
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_row_function"}
+
+    def __source__(self, writer: Writer) -> str:
+        defaults = Recipe().get_params(deep=False)
+        options = {name: value for name, value in self.get_params(deep=False).items() if name != "steps"}
+        return writer.call(Recipe, [self.steps], {name: x for name, x in options.items() if x != defaults[name]})
+
+    # What scikit-learn expects of a transformer.
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.fitted_.inputs)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return np.array([column.name for column in self.fitted_.inputs], dtype=object)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep=False)
+        if deep and isinstance(self.steps, list | tuple) and all(isinstance(step, Step) for step in self.steps):
+            for name, step in named_steps(self.steps).items():
+                params |= {name: step, **{f"{name}__{option}": x for option, x in step.get_params().items()}}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Takes the recipe's own options, `step__option`, and `step=` to swap a step for another."""
+        own = self.get_params(deep=False).keys() & params.keys()
+        for option in own:
+            setattr(self, option, params.pop(option))
+        if params:
+            steps = {name: copy.copy(step) for name, step in named_steps(self.steps).items()}
+            for key in sorted(params, key=len):
+                name, _, option = key.partition("__")
+                if name not in steps:
+                    raise FoldwiseError(f"The recipe has no option or step {name!r}.{did_you_mean(name, steps)}")
+                steps[name] = steps[name].set_params(**{option: params[key]}) if option else copy.copy(params[key])
+            self.steps = list(steps.values())
+        return self
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """scikit-learn's way to ask for "pandas" or "polars". The recipe's own `output=` comes first."""
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fitted_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _sk_visual_block_(self) -> Any:
+        from sklearn.utils._repr_html.estimator import _VisualBlock
+
+        steps = named_steps(self.fitted_.steps if hasattr(self, "fitted_") else self.steps)
+        details = [repr(step) for step in steps.values()]
+        return _VisualBlock("serial", details, names=list(steps), name_details=details, dash_wrapped=False)
+
+
+def _check_size(source: Source) -> None:
+    if isinstance(source, MemorySource) and 0 in (shape := (source.frame.height, len(source.names))):
+        kind = "feature(s)" if shape[0] else "sample(s)"
+        raise FoldwiseError(f"Found a table with 0 {kind} (shape={shape}) while a minimum of 1 is required.")
