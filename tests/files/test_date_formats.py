@@ -2,8 +2,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.date_formats import infer_format, parse_times

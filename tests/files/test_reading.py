@@ -9,8 +9,7 @@ from datetime import datetime
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from polars.testing import assert_frame_equal
 
 from foldwise.cli.files import ReadOptions, Spelling, match_column, read_table, read_with_spelling

@@ -52,10 +52,10 @@ def open_raw(
         case "json":
             batches = _json_batches(path, options.encoding)
         case "excel":
-            batches = without_total_row([read_sheet(path, options, expected)])
+            batches = without_total_row([read_sheet(path, options, expected)], path)
         case _:
             file = DelimitedFile.inspect(path, options, expected)
-            batches, separator = without_total_row(file.batches()), file.separator
+            batches, separator = without_total_row(file.batches(), path), file.separator
     return RawFile((batch.rename(renames(batch.columns, expected)) for batch in batches), separator)
 
 

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
 from typing import TypeAlias
 
 import polars as pl
@@ -115,7 +117,7 @@ def without_blank_rows(batch: pl.DataFrame) -> pl.DataFrame:
     return batch.filter(~blank)
 
 
-def without_total_row(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def without_total_row(batches: Iterable[pl.DataFrame], path: Path) -> Iterator[pl.DataFrame]:
     """Leaves out a last row that a spreadsheet would have summed: "Total", then nothing but numbers."""
     held = None
     for batch in batches:
@@ -124,8 +126,16 @@ def without_total_row(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]
         elif batch.height:
             yield held
             held = batch
-    if held is not None:
-        yield held.head(-1) if held.height > 2 and _ends_with_total(held) else held
+    if held is not None and held.height > 2 and _ends_with_total(held):
+        _tell_of_total(path)
+        yield held.head(-1)
+    elif held is not None:
+        yield held
+
+
+@cache  # a scan may read a file more than once
+def _tell_of_total(path: Path) -> None:
+    notices.warning("%s: Left out the last row, which is a total.", path)
 
 
 def _ends_with_total(batch: pl.DataFrame) -> bool:
@@ -133,7 +143,4 @@ def _ends_with_total(batch: pl.DataFrame) -> bool:
     (column, label), *others = cells.items()
     if not _TOTAL.fullmatch(label) or any(re.match(r"[^\W\d]", cell) for _, cell in others):
         return False
-    if (batch[column] == label).sum() > 1:
-        return False
-    notices.warning("Left out the last row, which is labelled %r.", label)
-    return True
+    return (batch[column].cast(pl.String) == label).sum() <= 1

@@ -62,6 +62,11 @@ class Like:
     kinds: Mapping[str, Kind]
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     spelling: Spelling = field(default_factory=Spelling)
+    optional: Sequence[str] = ()  # matched by name if the file has them
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.kinds, *self.optional]
 
 
 def kind_of(dtype: pl.DataType) -> Kind:

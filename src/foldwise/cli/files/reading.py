@@ -75,7 +75,7 @@ def _typed_scan(files: list[Path], options: ReadOptions, like: Like) -> pl.LazyF
     for path in files:
         with blaming(path):
             schemas.append(pl.scan_parquet(path, glob=False).collect_schema())
-    scan = pl.scan_parquet(files, glob=False).rename(renames(schemas[0].names(), like.kinds))
+    scan = pl.scan_parquet(files, glob=False).rename(renames(schemas[0].names(), like.names))
     kinds = {name: kind_of(dtype) for name, dtype in scan.collect_schema().items()}
     as_trained = all(name in kinds and kind in (kinds[name], "unchanged") for name, kind in like.kinds.items())
     return scan if as_trained and all(schema == schemas[0] for schema in schemas) else None
@@ -90,7 +90,7 @@ def _converted(
     path: Path, options: ReadOptions, like: Like, schema: pl.Schema | None
 ) -> Generator[pl.DataFrame, None, None]:
     with blaming(path):
-        raw = open_raw(path, options, [*like.kinds, *(schema or ())], only=schema)
+        raw = open_raw(path, options, [*like.names, *(schema or ())], only=schema)
         converter = None
         for batch in raw.batches:
             if converter is None:
@@ -102,7 +102,7 @@ def _converted(
 
 def _require(columns: list[str], needed: Collection[str], like: Like) -> None:
     if absent := sorted(set(needed).difference(columns)):
-        spare = [name for name in columns if name not in like.kinds]
+        spare = [name for name in columns if name not in like.optional and name not in like.kinds]
         hint = did_you_mean(absent[0], spare) if spare else ""
         raise FoldwiseError(f"It lacks {listed(absent)}, which the model needs.{hint if 'Did you' in hint else ''}")
 

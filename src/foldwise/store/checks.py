@@ -1,0 +1,137 @@
+"""Whether a loaded recipe or model hangs together, so that a bad file fails in `load` and not later."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from foldwise.engines.sources import open_source
+from foldwise.errors import FoldwiseError
+from foldwise.program.builders import Kernel
+from foldwise.program.expression import Expr
+from foldwise.program.limits import MAX_WIDTH
+from foldwise.program.node import Input, walk
+from foldwise.program.operations import OPERATIONS, Type, result_type
+from foldwise.program.program import Program, width_of
+from foldwise.program.scope import Note
+from foldwise.program.step import Step
+from foldwise.program.values import Levels
+from foldwise.recipe.fitted import Fitted
+from foldwise.recipe.recipe import Recipe
+from foldwise.store.archive import Damaged, require
+
+
+def _all(values: Any, cls: Any) -> bool:
+    return isinstance(values, list | tuple) and all(isinstance(value, cls) for value in values)
+
+
+def _is_floats(array: Any, dimensions: int = 1) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype == np.float64 and array.ndim == dimensions
+
+
+def _is_below(number: Any, end: int) -> bool:
+    return type(number) is int and 0 <= number < end
+
+
+def _is_input(column: Any) -> bool:
+    return isinstance(column, Input) and isinstance(column.name, str) and isinstance(column.type, Type)
+
+
+def _holds(array: Any, type: Type | None, dimensions: int = 1) -> bool:
+    return isinstance(array, pa.Array) if type is Type.TEXT else _is_floats(array, dimensions)
+
+
+def _are_levels(levels: Any, node: Expr) -> bool:
+    if not isinstance(levels, Levels) or len(levels.columns) != len(node.args):
+        return False
+    return all(_holds(x, key.type) and len(x) == len(levels) for x, key in zip(levels.columns, node.args, strict=True))
+
+
+def _are_columns(indices: Any, node: Expr) -> bool:
+    inside = (indices >= 0) & (indices < width_of(node.args[0]))
+    return indices.dtype.kind == "i" and indices.shape == (width_of(node),) and inside.all()
+
+
+_PARAMETER_RULES: dict[str, Callable[[Any, Expr], Any]] = {
+    "column": lambda column, node: _is_input(column) and column.type is node.type,
+    "value": lambda value, node: value is None or isinstance(value, str if node.type is Type.TEXT else float),
+    "width": lambda width, node: _is_below(width, MAX_WIDTH + 1),
+    "index": lambda index, node: _is_below(index, width_of(node.args[0])),
+    "indices": _are_columns,
+    "levels": _are_levels,
+    "values": lambda table, node: _holds(table, node.type, len(node.args)),
+    "edges": lambda edges, node: _is_floats(edges) and (edges[:-1] <= edges[1:]).all(),
+    "weights": lambda weights, node: _is_floats(weights) and len(weights) == len(node.args),
+    "labels": lambda labels, node: _all(labels, str) and len(set(labels)) == len(labels),
+    "part": lambda part, node: part in ("year", "month", "day", "day_of_year", "week"),  # it names a method
+    "kernel": lambda kernel, node: isinstance(kernel, Kernel),
+    **dict.fromkeys(["start", "length"], lambda number, node: _is_below(number, 2**62)),
+    **dict.fromkeys(["text", "pattern", "format", "zone", "separator", "message"], lambda x, node: isinstance(x, str)),
+}
+
+
+def check_recipe(recipe: Any) -> None:
+    require(isinstance(recipe, Recipe) and isinstance(recipe.fitted_, Fitted), "it holds no fitted recipe")
+    fitted = recipe.fitted_
+    try:
+        recipe._check_options()
+    except FoldwiseError as error:
+        raise Damaged(str(error).rstrip(".")) from None
+    roles = [recipe.time, recipe.group, recipe.id, recipe.weight, fitted.target, *recipe.carried(with_id=True)]
+    require(_all(roles, str | None) and all(map(_is_input, fitted.inputs)), "its columns are malformed")
+    require(
+        _all(recipe.steps, Step) and _all(fitted.steps, Step) and _all(fitted.notes, Note), "its steps are malformed"
+    )
+    _check_program(fitted.program)
+    require(len(fitted.lineage) == len(fitted.program.names), "its outputs and their sources do not match")
+
+
+def check_linear(estimator: Any) -> None:
+    """Other estimators are checked as they are rebuilt, or are trusted."""
+    if type(estimator).__module__.startswith("sklearn.linear_model.") and isinstance(estimator.coef_, np.ndarray):
+        require(estimator.coef_.shape[-1] == estimator.n_features_in_, "the model does not match its features")
+        require(np.size(estimator.intercept_) in (1, len(estimator.coef_)), "the model does not match its classes")
+
+
+def _check_program(program: Program) -> None:
+    require(_all(program.names, str) and _all(program.outputs, Expr), "its outputs are malformed")
+    nodes = walk(program.outputs)
+    for node in nodes:
+        _check_node(node)
+    distinct_names = len(set(program.names))
+    require(
+        sum(map(width_of, program.outputs)) == len(program.names) == distinct_names, "its names do not fit its outputs"
+    )
+    # A kernel may be a user's code or need tables, so only the operations that come before any are tried.
+    after_kernel: set[Expr] = set()
+    for node in nodes:
+        if node.op == "kernel" or after_kernel.intersection(node.args):
+            after_kernel.add(node)
+    _try_on_nulls([output for output in program.outputs if output not in after_kernel])
+
+
+def _check_node(node: Expr) -> None:
+    if node.op not in OPERATIONS:
+        raise FoldwiseError(f"it uses the operation {node.op[:40]!r}, which this release lacks. Upgrade foldwise.")
+    require(node.type is not None and node.op != "cross_fit", "it holds an expression that was never fitted")
+    try:
+        gives = result_type(node.op, [argument.type for argument in node.args if argument.type])
+    except FoldwiseError as error:
+        raise Damaged(str(error)) from None
+    require(gives in (None, node.type), f"{node.op} has the wrong type")
+    for name, value in node.params.items():
+        require(name not in _PARAMETER_RULES or _PARAMETER_RULES[name](value, node), f"{node.op} has bad {name}")
+    if node.op == "kernel" and hasattr(node.params["kernel"], "check"):
+        node.params["kernel"].check()
+
+
+def _try_on_nulls(outputs: list[Expr]) -> None:
+    """One row of nulls shows up a missing argument or parameter, whatever the operation."""
+    trial = Program(tuple(map(str, range(sum(map(width_of, outputs))))), tuple(outputs))
+    if trial.inputs:
+        row = pl.DataFrame({column.name: [None] for column in trial.inputs})
+        with suppress(FoldwiseError):  # a recipe may well refuse nulls
+            open_source(row, {}).run(trial, "numpy", [])

@@ -1,0 +1,108 @@
+"""Which classes a file may name, and making their objects without running any of their code."""
+
+import importlib
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, fields
+from typing import Any
+
+from foldwise.errors import FoldwiseError, listed
+from foldwise.program.code import Writer
+from foldwise.program.scope import Scope
+from foldwise.program.step import Step
+from foldwise.store.archive import require
+
+_OWN_PACKAGES = tuple(f"foldwise.{name}" for name in ("program", "engines", "steps", "recipe", "evaluate", "search"))
+# Public names, which outlast scikit-learn's private modules. Their fitted state is a few public arrays.
+_PLAIN_ESTIMATORS = {
+    "sklearn.pipeline": ["Pipeline"],
+    "sklearn.linear_model": [
+        *("LinearRegression", "LogisticRegression", "Ridge", "Lasso", "ElasticNet", "BayesianRidge"),
+        *("LogisticRegressionCV", "RidgeCV", "LassoCV", "ElasticNetCV"),
+    ],
+    "sklearn.ensemble": ["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"],
+}
+_PLAIN_NAMES = {f"{module}.{name}" for module, names in _PLAIN_ESTIMATORS.items() for name in names}
+_KEPT_PRIVATE = "_sklearn_output_config"
+
+
+class Untrusted(FoldwiseError):
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = sorted(names)
+        super().__init__(
+            f"it holds {listed(self.names)}, and loading such objects can run their code. "
+            f"If you trust the file, pass trusted={self.names}."
+        )
+
+
+class ForeignStep(Step):
+    """Stands for a user's step whose class was not given to `load`. What it learned still works."""
+
+    class_name: str
+    options: dict[str, Any]
+
+    async def fit(self, scope: Scope) -> None:
+        raise FoldwiseError(f"to fit again, load the file with the class {self.class_name} in trusted=")
+
+    def __source__(self, writer: Writer) -> str:
+        name = self.class_name.rpartition(".")[2]
+        stand_in = type(name if name.isidentifier() else "YourStep", (), {"__module__": "__main__"})
+        return writer.call(stand_in, [], {name: x for name, x in self.options.items() if name != "name" or x})
+
+
+def name_of(cls: type) -> str:
+    public = f"{cls.__module__.partition('._')[0]}.{cls.__qualname__}"
+    return public if public in _PLAIN_NAMES else f"{cls.__module__}.{cls.__qualname__}"
+
+
+def is_known(name: str) -> bool:
+    return name in _PLAIN_NAMES or name.startswith(tuple(f"{package}." for package in _OWN_PACKAGES))
+
+
+def class_named(name: str, trusted: Mapping[str, type | str]) -> type:
+    if not is_known(name) and name not in trusted:
+        raise Untrusted([name])
+    if isinstance(found := trusted.get(name), type):
+        return found
+    module, _, attribute = name.rpartition(".")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError):
+        raise FoldwiseError(f"it needs {name}, which is not installed here. A newer release may have it.") from None
+    # A module also holds what it imports, which is not ours to hand out.
+    require(isinstance(found, type) and name_of(found) == name, f"{name} is not a class")
+    return found
+
+
+def make_record(cls: Any, values: Mapping[str, Any]) -> Any:
+    """A dataclass object. Fields that the class has gained since the file was saved take their defaults."""
+    record = object.__new__(cls)
+    require(values.keys() <= {field.name for field in fields(cls)}, f"{cls.__name__} has an unknown field")
+    for field in fields(cls):
+        value = values.get(field.name, field.default if field.default_factory is MISSING else field.default_factory())
+        require(value is not MISSING, f"{cls.__name__} lacks its {field.name}")
+        object.__setattr__(record, field.name, value)
+    return record
+
+
+def estimator_state(estimator: Any) -> dict[str, Any]:
+    """Its parameters and its public fitted attributes."""
+    parameters = inspect.signature(type(estimator)).parameters
+    return {
+        name: value for name, value in sorted(vars(estimator).items()) if name in parameters or _is_fitted_state(name)
+    }
+
+
+def make_estimator(cls: Any, state: Mapping[str, Any]) -> Any:
+    """Parameters that this release of the class lacks are left out, and those that it has gained take defaults."""
+    estimator = object.__new__(cls)
+    parameters = inspect.signature(cls).parameters
+    for name, parameter in parameters.items():
+        require(name in state or parameter.default is not parameter.empty, f"{cls.__name__} lacks its {name}")
+        vars(estimator)[name] = state.get(name, parameter.default)
+    vars(estimator).update({name: value for name, value in state.items() if _is_fitted_state(name)})
+    return estimator
+
+
+def _is_fitted_state(name: str) -> bool:
+    return name == _KEPT_PRIVATE or (name.endswith("_") and not name.startswith("_"))

@@ -1,0 +1,74 @@
+"""`save` and `load`: a fitted recipe, alone or with its model, as one file of plain data."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from foldwise.errors import FoldwiseError
+from foldwise.recipe.model import Model
+from foldwise.recipe.recipe import Recipe
+from foldwise.store.archive import Damaged, read_archive, write_archive
+from foldwise.store.checks import check_linear, check_recipe
+from foldwise.store.classes import estimator_state, make_estimator, name_of
+from foldwise.store.decoding import decode
+from foldwise.store.encoding import encode
+
+
+def save(fitted: Recipe | Pipeline, path: str | os.PathLike[str]) -> None:
+    """Writes a fitted recipe, or a fitted pipeline that starts with one. Its `tables` and functions are left out."""
+    recipe = fitted[0] if isinstance(fitted, Pipeline) else fitted
+    if not isinstance(recipe, Recipe):
+        raise FoldwiseError(f"save takes a Recipe, or a Pipeline that starts with one, not a {type(recipe).__name__}.")
+    try:
+        check_is_fitted(recipe)
+        check_is_fitted(fitted)
+        if isinstance(fitted, Pipeline):
+            fitted = make_estimator(Model, estimator_state(fitted) | {"memory": None})
+        members = encode(fitted)
+    except NotFittedError:
+        raise FoldwiseError(f"Cannot save {path}: fit it first. An unfitted recipe is kept with to_code().") from None
+    except FoldwiseError as error:
+        raise FoldwiseError(f"Cannot save {path}: {error}") from None
+    write_archive(members, path)
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    tables: Mapping[str, Any] | None = None,
+    trusted: Iterable[type | str] = (),
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> Any:
+    """Reads a `Recipe`, or a `Model` if a pipeline was saved. No code from the file is run.
+
+    Args:
+        tables: The `fw.Table`s that history steps read, by name.
+        trusted: Classes, or their full names, that the file may use beyond those known to be plain data.
+        functions: Your functions that the recipe calls, by name.
+    """
+    given = [trusted] if isinstance(trusted, str | type) else trusted
+    by_name = {name_of(entry) if isinstance(entry, type) else entry: entry for entry in given}
+    try:
+        file = Path(path).expanduser().open("rb")
+    except OSError as error:
+        raise FoldwiseError(f"Cannot load {path}: {error.strerror}.") from None
+    try:
+        with file:
+            loaded = decode(read_archive(file), by_name, functions or {})
+        recipe = loaded.recipe if isinstance(loaded, Model) else loaded
+        check_recipe(recipe)
+        if isinstance(loaded, Model):
+            check_linear(loaded.estimator)
+    except FoldwiseError as error:
+        raise FoldwiseError(f"Cannot load {path}: {error}") from error
+    except (Exception, pl.exceptions.PanicException) as error:  # malformed data can trip any library in any way
+        fault = error if isinstance(error, Damaged) else "its contents are malformed"
+        raise FoldwiseError(f"Cannot load {path}, which is damaged or not a foldwise file: {fault}.") from error
+    recipe.tables = tables
+    return loaded
