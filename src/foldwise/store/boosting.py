@@ -90,6 +90,7 @@ def _restore_inputs(model: Any, categories: list[Any]) -> None:
     model._preprocessor = model._is_categorical_remapped = None
     known: list[Any] = []
     if categories:
+        require(all(levels.ndim == 1 and len(set(levels)) == len(levels) for levels in categories), "categories repeat")
         require(max(map(len, categories)) <= _MOST_CATEGORIES, "a feature has too many categories")
         require(model.is_categorical_.shape == (width,), "the categories do not match the features")
         given, model.categorical_features = model.categorical_features, model.is_categorical_

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from sklearn.base import is_classifier
 
 from foldwise.engines.sources import open_source
 from foldwise.errors import FoldwiseError
@@ -19,9 +20,12 @@ from foldwise.program.program import Program, width_of
 from foldwise.program.scope import Note
 from foldwise.program.step import Step
 from foldwise.program.values import Levels
+from foldwise.recipe.estimators import is_boosted
 from foldwise.recipe.fitted import Fitted
+from foldwise.recipe.model import Model
 from foldwise.recipe.recipe import Recipe
 from foldwise.store.archive import Damaged, require
+from foldwise.store.classes import is_known, name_of
 
 
 def _all(values: Any, cls: Any) -> bool:
@@ -89,11 +93,20 @@ def check_recipe(recipe: Any) -> None:
     require(len(fitted.lineage) == len(fitted.program.names), "its outputs and their sources do not match")
 
 
-def check_linear(estimator: Any) -> None:
-    """Other estimators are checked as they are rebuilt, or are trusted."""
-    if type(estimator).__module__.startswith("sklearn.linear_model.") and isinstance(estimator.coef_, np.ndarray):
-        require(estimator.coef_.shape[-1] == estimator.n_features_in_, "the model does not match its features")
-        require(np.size(estimator.intercept_) in (1, len(estimator.coef_)), "the model does not match its classes")
+def check_model(model: Model) -> None:
+    """Estimators that came through skops are trusted, so this looks only at the plain ones."""
+    require(all(isinstance(name, str) for name, _ in model.steps), "its steps are malformed")
+    estimator = model.estimator
+    require(hasattr(estimator, "fit") or estimator in (None, "passthrough"), "it holds no estimator")
+    if is_boosted(type(estimator)):
+        scores = estimator._baseline_prediction.shape[1]
+    elif is_known(name_of(type(estimator))) and type(estimator).__module__.startswith("sklearn.linear_model."):
+        scores, width = np.atleast_2d(estimator.coef_).shape if np.ndim(estimator.coef_) else estimator.coef_.shape
+        require(width == estimator.n_features_in_, "the model does not match its features")
+        require(np.add(np.zeros(scores), estimator.intercept_).shape == (scores,), "the model's intercept is malformed")
+    else:
+        return
+    require(not is_classifier(estimator) or estimator.classes_.shape == (max(scores, 2),), "its classes are malformed")
 
 
 def _check_program(program: Program) -> None:

@@ -14,7 +14,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.recipe.model import Model
 from foldwise.recipe.recipe import Recipe
 from foldwise.store.archive import Damaged, read_archive, write_archive
-from foldwise.store.checks import check_linear, check_recipe
+from foldwise.store.checks import check_model, check_recipe
 from foldwise.store.classes import estimator_state, make_estimator, name_of
 from foldwise.store.decoding import decode
 from foldwise.store.encoding import encode
@@ -64,7 +64,7 @@ def load(
         recipe = loaded.recipe if isinstance(loaded, Model) else loaded
         check_recipe(recipe)
         if isinstance(loaded, Model):
-            check_linear(loaded.estimator)
+            check_model(loaded)
     except FoldwiseError as error:
         raise FoldwiseError(f"Cannot load {path}: {error}") from error
     except (Exception, pl.exceptions.PanicException) as error:  # malformed data can trip any library in any way
