@@ -1,0 +1,136 @@
+"""What kind of thing each column holds."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+import pyarrow.compute as pc
+
+from foldwise.engines.batch import Batch
+from foldwise.program.date_formats import infer_format
+from foldwise.program.expression import Expr
+from foldwise.program.operations import TEMPORAL, Type
+from foldwise.program.totals import Groups, TooManyLevels, Totals
+from foldwise.program.values import Floats, Plain
+from foldwise.search.orders import natural_order
+
+Kind = Literal["number", "category", "ordered", "date", "text", "id", "constant", "keep", "drop"]
+
+MAX_TABLE_LEVELS = 200_000  # past this a category is hashed
+FEW_LEVELS = 32
+_MIN_ROWS_FOR_ID = 50
+_ID_SHARE = 0.95  # of rows with a value of their own
+_TEXT_SHARE, _TEXT_WORDS, _PROSE_WORDS, _LABEL_WORDS = 0.5, 2.5, 8, 1.5
+_HEAVY_SKEW = 2.5
+_INSPECTED_LEVELS = 200
+_ID_NAME = re.compile(r"(^|_)(id|uuid|key)$|^id_|^(index|row|row_(number|num|nr)|unnamed_0|)$")
+_CODE_NAME = re.compile(r"(^|_)(id|key|code|zip|zipcode|postcode|sku)$|^(id|zip)_")
+_DECIMAL = r"^\s*[-+]?(\d+\.?\d*|\.\d+)\s*$"
+
+
+@dataclass(frozen=True)
+class Profile:
+    kind: Kind
+    what: str  # in words, for `describe()`
+    distinct: int = 0  # null is not counted for numbers, and is a level of text
+    has_nulls: bool = False
+    heavy_tailed: bool = False
+    wordy: bool = False  # labels made of several words, which they may share
+    order: tuple[str, ...] = ()
+    format: str | None = None
+
+
+async def profile(name: str, x: Expr, rows: Batch, kind: Kind | None = None) -> Profile:
+    """`rows` is a sample. A `kind` overrides the guess."""
+    if kind in ("keep", "drop", "id", "constant"):
+        return Profile(kind, "as asked")
+    if x.type is Type.OTHER:
+        return Profile("drop", "lists, structs or bytes")
+    if x.op == "pick":
+        return Profile("keep", "already encoded")
+    found = await (_of_text(name, x, rows) if x.type is Type.TEXT else _of_numbers(name, x, rows))
+    return found if kind in (None, found.kind) else replace(found, kind=kind, what=f"{kind}, as asked")
+
+
+def words_of(name: str) -> str:
+    """A column's name in snake case."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+async def _of_numbers(name: str, x: Expr, rows: Batch) -> Profile:
+    values = np.sort(rows.numbers(x))
+    present = values[: np.searchsorted(values, np.nan)]
+    distinct = int(np.count_nonzero(present[1:] != present[:-1])) + bool(len(present))
+    has_nulls = len(present) < len(values)
+    if distinct + has_nulls < 2 and await _levels(x, limit=1):
+        return Profile("constant", "constant" if distinct else "always null")
+    found = Profile("number", "number", distinct, has_nulls)
+    if x.type in TEMPORAL:
+        return replace(found, kind="date", what="date")
+    if x.type is Type.CATEGORY:
+        return replace(found, kind="category", what=f"category of {distinct:,} levels")
+    words, whole = words_of(name), distinct > 2 and bool((present == np.floor(present)).all())
+    if whole and _ID_NAME.search(words) and _unique(distinct, len(present)):
+        return replace(found, kind="id", what="id")
+    if whole and _CODE_NAME.search(words):
+        return replace(found, kind="category", what="numeric code")
+    if distinct > FEW_LEVELS and present[0] >= 0 and _skew(present) > _HEAVY_SKEW:
+        return replace(found, what="heavy-tailed number", heavy_tailed=True)
+    return found
+
+
+async def _of_text(name: str, x: Expr, rows: Batch) -> Profile:
+    exact = await _levels(x, MAX_TABLE_LEVELS)
+    groups: Groups = exact or Totals((x,)).of_all(rows)  # type: ignore[assignment]
+    with_null = groups.levels.columns[0]
+    levels = with_null.drop_null()
+    if len(with_null) < 2 and exact:
+        return Profile("constant", "constant" if len(levels) else "always null")
+    present = int(groups.count[: len(levels)].sum())
+    distinct = len(with_null) if exact else MAX_TABLE_LEVELS + 1
+    what = f"category of {distinct:,} levels" if exact else f"category of over {MAX_TABLE_LEVELS:,} levels"
+    found = Profile("category", what, distinct, len(levels) < len(with_null))
+    some = levels[:: len(levels) // _INSPECTED_LEVELS + 1].to_pylist()
+    if format := _date_format(name, levels, some):
+        return replace(found, kind="date", what="date as text", format=format)
+    if len(levels) <= FEW_LEVELS:
+        order = natural_order(some)
+        return found if order is None else replace(found, kind="ordered", what="ordered category", order=tuple(order))
+    if any("." in level for level in some) and pc.all(pc.match_substring_regex(levels, _DECIMAL)).as_py():
+        return replace(found, kind="number", what="number as text")
+    words = sum(len(level.split()) for level in some) / len(some)
+    if words >= _PROSE_WORDS or (words >= _TEXT_WORDS and len(levels) > _TEXT_SHARE * present):
+        return replace(found, kind="text", what="free text")
+    if words < _LABEL_WORDS and (_unique(len(levels), present) if exact else len(levels) == present):
+        return replace(found, kind="id", what="id")
+    return replace(found, wordy=words >= _LABEL_WORDS)
+
+
+async def _levels(x: Expr, limit: int) -> Groups | None:
+    """The levels of all the training rows, since a sample misses the rare ones."""
+    try:
+        return await Totals((x,), limit=limit)
+    except TooManyLevels:
+        return None
+
+
+def _date_format(name: str, levels: Plain, some: list[str]) -> str | None:
+    if not any(re.search(r"\d\w*[-/. ]\w+[-/., ]|\d\d\d\d", level) for level in some[-3:]):
+        return None
+    remedy = f"Put fw.ParseDates({name!r}, format=...) first, with one of"
+    return infer_format(pl.Series(name, levels), remedy=remedy)
+
+
+def _unique(distinct: int, rows: int) -> bool:
+    return rows >= _MIN_ROWS_FOR_ID and distinct >= _ID_SHARE * rows
+
+
+def _skew(ascending: Floats) -> float:
+    """Leaves out the largest values, so that one typing error does not make a tail."""
+    kept = ascending[: len(ascending) - len(ascending) // 500 - 1]
+    centred = kept / (kept[-1] or 1)
+    centred -= centred.mean()
+    squares = centred * centred
+    return float((squares @ centred) / len(kept) / (squares.mean() ** 1.5 or 1))

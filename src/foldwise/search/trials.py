@@ -1,0 +1,34 @@
+"""A sample of the training rows held in memory, on which expressions can be evaluated and steps tried."""
+
+from typing import Any
+
+import numpy as np
+
+from foldwise.engines.batch import Batch
+from foldwise.program.builders import read
+from foldwise.program.folds import draw, identity
+from foldwise.program.node import inputs_of
+from foldwise.program.roles import ROW_POSITION
+from foldwise.program.sample import Sample
+from foldwise.program.scope import Scope
+from foldwise.program.statistic import Rows
+from foldwise.program.values import encode
+
+
+class _SampleOrAll(Sample):
+    """Hands over a small table itself, whose text is already encoded."""
+
+    def of_all(self, rows: Rows) -> Any:
+        return rows if rows.height <= self.size else super().of_all(rows)
+
+
+async def sampled_rows(scope: Scope, size: int) -> Batch:
+    """At most `size` training rows. Any expression of the current columns and roles can be evaluated on them."""
+    columns = [*scope.state.features.values(), *scope.state.role_columns.values(), ROW_POSITION]
+    inputs = [column for column in inputs_of(columns) if column.type != "unsupported type"]
+    row = identity(scope, scope.roles.id)
+    found: Any = await _SampleOrAll(tuple(map(read, inputs)), size, draw(row, 2**53, ~scope.roles.seed), row)
+    if isinstance(found, Batch):
+        return found
+    values = {column: x if isinstance(x, np.ndarray) else encode(x) for column, x in zip(inputs, found, strict=True)}
+    return Batch(len(found[0]), values.__getitem__, scope.roles.tables)
