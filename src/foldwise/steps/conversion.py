@@ -1,0 +1,43 @@
+"""The base of steps that can either replace a column or stand beside it, and checks that their options share."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import field
+from numbers import Integral
+from typing import ClassVar
+
+from foldwise.errors import FoldwiseError, listed
+from foldwise.program.expression import Expr
+from foldwise.program.scope import Scope
+from foldwise.program.selectors import boolean, numeric
+from foldwise.program.step import ColumnStep, Outputs
+
+MEASURES = numeric() - boolean()
+
+
+class Conversion(ColumnStep):
+    """With `keep_original` the column stays, and a single output is named `<column>_<suffix>`."""
+
+    keep_original: bool = field(default=False, kw_only=True)
+    suffix: ClassVar[str]
+
+    async def convert(self, name: str, x: Expr, scope: Scope) -> Outputs:
+        raise NotImplementedError
+
+    async def fit_column(self, name: str, x: Expr, scope: Scope) -> Outputs:
+        outputs = await self.convert(name, x, scope)
+        if not self.keep_original:
+            return outputs
+        return {name: x, **({f"{name}_{self.suffix}": outputs} if isinstance(outputs, Expr) else outputs)}
+
+
+def check_whole(option: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise FoldwiseError(f"{option} must be a whole number from {least:,} to {most:,}, not {value!r}")
+
+
+def chosen(option: str, given: str | Sequence[str], choices: Collection[str]) -> list[str]:
+    """An option that takes one name or several, as a list."""
+    names = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+    if not names or not set(names) <= set(choices):
+        raise FoldwiseError(f"{option} must be one or more of {listed(choices, 20)}, not {given!r}")
+    return names
