@@ -41,6 +41,7 @@ AS_SAVED = {
     "units": CLEAN.replace("1234.5", "1234.5 kg").replace("-2.25", "\u22122.25 kg"),
     "title": "Sales report\n\n" + CLEAN,
     "padded title": "Sales report,,,\nExported:,today,,\n,,,\n" + CLEAN,
+    "wide title": "Sales report, final, 2024\n\n" + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "blank rows": CLEAN.replace("\n010", "\n\n  \n010") + ",,,\n\n",
     "total": CLEAN + "Total,,1232.25,\n",
@@ -165,6 +166,14 @@ def test_na_among_labels_is_missing_where_the_file_writes_missing_so(read):
 def test_labels_that_differ_in_case_or_spaces_take_the_usual_spelling(read, caplog):
     assert read(column("Yes", "Yes", " yes", "YES ", "No", "?"))["x"].to_list() == ["Yes"] * 4 + ["No", None]
     assert "letter case" in caplog.text
+
+
+def test_years_may_be_column_names(read):
+    assert read("country,2019,2021\nPeru,1,2\n").columns == ["country", "2019", "2021"]
+
+
+def test_a_given_format_reads_dates_that_look_like_numbers(read):
+    assert read("day,n\n20240131,7\n", date_format="%Y%m%d").row(0) == (datetime(2024, 1, 31), 7)
 
 
 def test_one_column_settles_the_doubt_in_another(read):

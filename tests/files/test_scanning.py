@@ -59,6 +59,13 @@ def test_a_file_that_proves_another_date_order_is_read_in_it(scan):
     assert days.to_list() == [datetime(2024, 4, 3), datetime(2024, 4, 25)]
 
 
+def test_markers_declared_for_training_hold_for_new_rows(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b\n1,2.5\nunknown,-999.0\n")
+    table, spelling = read_with_spelling(tmp_path / "rows.csv", ReadOptions(missing=["unknown", "-999"]))
+    assert table.rows() == [(1, 2.5), (None, None)]
+    assert scan_table(tmp_path / "rows.csv", like=like_frame(table, spelling)).collect().rows() == table.rows()
+
+
 def test_other_columns_stay_as_written(scan):
     assert scan("id," + HEADER + "0012,1,,,,\n").select("id").collect().item() == "0012"
 

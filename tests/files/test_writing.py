@@ -48,6 +48,8 @@ def test_text_in_a_workbook_cannot_become_a_formula(tmp_path):
 def test_an_unknown_suffix_and_an_overfull_sheet_are_refused(tmp_path):
     with pytest.raises(FoldwiseError, match=r"\.parquet"):
         write_table(TABLE, tmp_path / "out.dat")
+    with pytest.raises(FoldwiseError, match="'tags' holds List"):
+        write_table(pl.DataFrame({"tags": [["a"]]}), tmp_path / "out.csv")
     with pytest.raises(FoldwiseError, match="1,048,575 rows"):
         write_table(pl.select(row=pl.int_range(2**20)), tmp_path / "out.xlsx")
     assert not list(tmp_path.iterdir())

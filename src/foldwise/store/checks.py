@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from foldwise.engines.sources import open_source
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import Kernel
-from foldwise.program.expression import Expr
+from foldwise.program.expression import RECORDED, Expr
 from foldwise.program.limits import MAX_WIDTH
 from foldwise.program.node import Input, walk
 from foldwise.program.operations import OPERATIONS, Type, result_type
@@ -26,6 +26,8 @@ from foldwise.recipe.model import Model
 from foldwise.recipe.recipe import Recipe
 from foldwise.store.archive import Damaged, require
 from foldwise.store.classes import is_known, name_of
+
+_FORMULA_PARTS = ("col", "lit", "argument", "when")
 
 
 def _all(values: Any, cls: Any) -> bool:
@@ -112,8 +114,7 @@ def check_model(model: Model) -> None:
 def _check_program(program: Program) -> None:
     require(_all(program.names, str) and _all(program.outputs, Expr), "its outputs are malformed")
     nodes = walk(program.outputs)
-    for node in nodes:
-        _check_node(node)
+    require(all(node.type and node.op != "cross_fit" for node in nodes), "it holds an expression that was never fitted")
     distinct_names = len(set(program.names))
     require(
         sum(map(width_of, program.outputs)) == len(program.names) == distinct_names, "its names do not fit its outputs"
@@ -126,10 +127,20 @@ def _check_program(program: Program) -> None:
     _try_on_nulls([output for output in program.outputs if output not in after_kernel])
 
 
-def _check_node(node: Expr) -> None:
+def check_node(node: Expr) -> None:
+    if node.type is None:
+        # `to_code` prints a formula's method names as they stand.
+        is_call = "method" in node.params or node.op not in _FORMULA_PARTS
+        require(not is_call or node.params["method"] in RECORDED, "a formula is malformed")
+    else:
+        _check_operation(node)
+
+
+def _check_operation(node: Expr) -> None:
+    require("method" not in node.params, "a formula is malformed")
     if node.op not in OPERATIONS:
         raise FoldwiseError(f"it uses the operation {node.op[:40]!r}, which this release lacks. Upgrade foldwise.")
-    require(node.type is not None and node.op != "cross_fit", "it holds an expression that was never fitted")
+    require(all(argument.type for argument in node.args), "it holds an expression that was never fitted")
     try:
         gives = result_type(node.op, [argument.type for argument in node.args if argument.type])
     except FoldwiseError as error:

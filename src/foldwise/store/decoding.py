@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import Kernel
-from foldwise.program.expression import RECORDED, Expr
+from foldwise.program.expression import Expr
 from foldwise.program.operations import Type
 from foldwise.program.selectors import Selector
 from foldwise.program.step import Step
@@ -24,11 +24,11 @@ from foldwise.recipe.estimators import is_boosted
 from foldwise.store.archive import MAX_JSON_BYTES, Damaged, check_sizes, require
 from foldwise.store.arrays import ArrayReader
 from foldwise.store.boosting import restore_trees
+from foldwise.store.checks import check_node
 from foldwise.store.classes import ForeignStep, Untrusted, class_named, is_known, make_estimator, make_record
 from foldwise.store.encoding import CONTENT, MAX_DEPTH
 
-_FORMULA_PARTS = ("col", "lit", "argument", "when")
-_SELECTOR_KIND = re.compile(r"[a-z_]+|[|&-]")
+_SELECTOR_KIND = re.compile(r"[a-z_]+|[|&-]")  # `to_code` prints it as it stands
 _SIMPLE: dict[str, Callable[[Any], Any]] = {
     "type": Type,
     "float": float,
@@ -107,10 +107,9 @@ class _Decoder:
     def _node(self, op: str, type: str | None, places: list[int], params: dict[str, Any]) -> Expr:
         arguments = tuple(self.shared[place] for place in places)
         require(all(isinstance(argument, Expr) for argument in arguments), "an expression has a stray argument")
-        # `to_code` prints a formula's method names, and a selector's kind, as they stand.
-        is_call = "method" in params or (type is None and op not in _FORMULA_PARTS)
-        require(not is_call or params["method"] in RECORDED, "a formula is malformed")
-        return Expr(op, None if type is None else Type(type), arguments, **params)
+        node = Expr(op, None if type is None else Type(type), arguments, **params)
+        check_node(node)
+        return node
 
     def _record(self, name: str, values: dict[str, Any], is_step: bool) -> Any:
         if is_step and not is_known(name) and name not in self._trusted:

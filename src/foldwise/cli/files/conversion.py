@@ -38,7 +38,8 @@ class Converter:
         self.like = like
         self.trained = like.spelling if like else Spelling()
         self.spelling = Spelling(from_text=True, separator=separator)
-        self.markers = ["", *MARKERS, *options.missing]
+        self.spelling.markers = [*self.trained.markers, *options.missing]
+        self.markers = ["", *MARKERS, *self.spelling.markers]
         self.rows_before = 0
         self._first_text = first_batch.select(pl.selectors.string())
         self._known_levels: dict[str, KnownLevels] = {}
@@ -50,7 +51,8 @@ class Converter:
 
     def _convert(self, column: pl.Series, kind: Kind) -> pl.Series:
         if kind == "number":
-            return column.cast(pl.Float64) if _is_countable(column) else self.numbers(_text(column))[1]
+            floats = column.cast(pl.Float64) if _is_countable(column) else self.numbers(_text(column))[1]
+            return self.without_markers(floats)
         if kind == "boolean":
             return column if column.dtype == pl.Boolean else self.booleans(_text(column))
         if kind == "time":
@@ -64,11 +66,18 @@ class Converter:
         stripped = text.str.strip_chars()
         return stripped.set(stripped.is_in(self.markers), None)
 
+    def without_markers(self, values: pl.Series) -> pl.Series:
+        """Numbers, with null for those that were declared to mean missing, such as -999."""
+        if not self.spelling.markers:
+            return values
+        marked = pl.Series(self.spelling.markers).cast(pl.Float64, strict=False).drop_nulls()
+        return values.set(values.cast(pl.Float64).is_in(marked.implode()), None)
+
     def numbers(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The numbers as plain digits, and as floats."""
         name = text.name
         floats = text.cast(pl.Float64, strict=False)
-        if self.options.missing or floats.null_count() > text.null_count():
+        if floats.null_count() > text.null_count():
             text = self.present(text)
             floats = text.cast(pl.Float64, strict=False)
         is_plain = floats.null_count() == text.null_count()
@@ -105,12 +114,20 @@ class Converter:
             return text
         if name not in self._known_levels:
             levels = self.like.levels.get(name, []) if self.like else []
-            self._known_levels[name] = KnownLevels(levels, [*self.trained.missing.get(name, []), *self.options.missing])
+            self._known_levels[name] = KnownLevels(
+                levels, [*self.trained.missing.get(name, []), *self.spelling.markers]
+            )
         return self._known_levels[name].respell(text)
 
+    def fits_given_format(self, text: pl.Series) -> bool:
+        if not self.options.date_format:
+            return False
+        sample = self.present(text.drop_nulls().head(_EVIDENCE_ROWS)).drop_nulls()
+        return parse_times(sample, self.options.date_format).count() >= max(1, MOSTLY * len(sample))
+
     def date_format(self, text: pl.Series) -> str | None:
-        given, sample = self.options.date_format, text.drop_nulls().head(_EVIDENCE_ROWS)
-        if given and len(sample) and parse_times(sample, given).count() >= MOSTLY * len(sample):
+        given = self.options.date_format
+        if self.fits_given_format(text):
             format: str | None = given
         else:
             try:

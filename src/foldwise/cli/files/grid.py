@@ -17,6 +17,7 @@ Row: TypeAlias = Sequence[str | None]
 
 HEAD_ROWS = 100
 UNNAMED = "unnamed_"
+_YEARS = range(1900, 2100)
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
@@ -70,6 +71,8 @@ def find_header(rows: Sequence[Row], header_row: int | None, expected: Collectio
             f"Row {header_row} names more than one column {repeated[0]!r}. "
             "Rename them, or give the right header with --header-row."
         )
+    if patterns := [name for name in names if name == "*" or (name.startswith("^") and name.endswith("$"))]:
+        raise FoldwiseError(f"Polars takes the column name {patterns[0]!r} for a pattern. Rename the column.")
     return header_row, names
 
 
@@ -80,10 +83,19 @@ def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> int:
     counts = [len(filled(row)) for row in rows]
     # The second widest, so that one overlong row does not make the header look like a title.
     width = sorted(counts)[-2] if sum(map(bool, counts)) > 3 else max(counts)
-    position = next(
+    wide_enough = [
         position
         for position, (row, count) in enumerate(zip(rows, counts, strict=True))
         if count >= width or count > max(2, width / 2) or (count == width - 1 > 0 and not row[0])
+    ]
+    # A note that stands apart is not the header if it is narrower than the table, or is a label such as "Date:".
+    position = next(
+        (
+            position
+            for position in wide_enough[:-1]
+            if counts[position + 1] or (counts[position] >= width and not filled(rows[position])[0].endswith(":"))
+        ),
+        wide_enough[-1],
     )
     if position + 1 < len(rows) and _looks_like_data(rows[position], rows[position + 1]):
         raise FoldwiseError(
@@ -98,7 +110,8 @@ def _looks_like_data(row: Row, below: Row) -> bool:
     values = [cell for cell in above_values if _is_value(cell)]
     numbered = [int(cell) for cell in values if cell.isdecimal()]
     counts_up = len(values) > 1 and numbered and numbered == list(range(numbered[0], numbered[0] + len(values)))
-    return bool(values) and len(values) == len(list(filter(None, above_values))) and not counts_up
+    are_years = len(numbered) == len(values) and all(year in _YEARS for year in numbered)
+    return bool(values) and len(values) == len(list(filter(None, above_values))) and not (counts_up or are_years)
 
 
 def _is_value(cell: str | None) -> bool:

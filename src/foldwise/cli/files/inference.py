@@ -37,9 +37,9 @@ def infer_types(raw: pl.DataFrame, separator: str | None, options: ReadOptions) 
     converter.spelling.missing = {
         name: sorted(found - ALWAYS_MISSING) for name, found in missing.items() if found - ALWAYS_MISSING
     }
-    return raw.with_columns(
-        *typed.values(), *labels, *(raw[name].cast(pl.String) for name in verbatim)
-    ), converter.spelling
+    table = raw.with_columns(*typed.values(), *labels, *(raw[name].cast(pl.String) for name in verbatim))
+    table = table.with_columns([converter.without_markers(column) for column in table if column.dtype.is_numeric()])
+    return table, converter.spelling
 
 
 def _is_filler(column: pl.Series, position: int) -> bool:
@@ -63,6 +63,8 @@ def _typed(text: pl.Series, converter: Converter, counts: dict[str, pl.DataFrame
     """The column as numbers, booleans or times, or None if it is text. Leaves in `counts` the values it counted."""
     if not text.count():
         return None
+    if converter.fits_given_format(text):
+        return converter.times(text)
     if not (_is_plain_numbers(text.head(_SAMPLE_VALUES)) and _is_plain_numbers(text)):
         counts[text.name] = _counts(text)
         distinct = converter.present(counts[text.name]["value"]).drop_nulls().alias(text.name)

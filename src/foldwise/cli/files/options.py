@@ -52,6 +52,7 @@ class Spelling:
     units: dict[str, str] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)
     missing: dict[str, list[str]] = field(default_factory=dict)
+    markers: list[str] = field(default_factory=list)  # from --missing
     verbatim: list[str] = field(default_factory=list)
 
 

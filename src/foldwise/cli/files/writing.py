@@ -38,6 +38,7 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Source) -> None:
     check_writable(path)
     rows, suffix = table.lazy(), plain_suffix(Path(path))
     compression = _COMPRESSIONS[compression_of(Path(path))]
+    _check_types(rows.collect_schema(), suffix)
     with replacing(path) as draft:
         if suffix == ".xlsx":
             _write_workbook(rows, draft)
@@ -48,6 +49,13 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Source) -> None:
             rows.sink_ndjson(draft, compression=compression, check_extension=False)
         else:
             _write_parquet(rows, draft)
+
+
+def _check_types(schema: pl.Schema, suffix: str) -> None:
+    for name, dtype in schema.items():
+        fits_a_cell = not dtype.is_nested() or suffix in (".jsonl", ".ndjson")
+        if suffix not in (".parquet", ".pq") and (dtype == pl.Binary or not fits_a_cell):
+            raise FoldwiseError(f"Column {name!r} holds {dtype}, which {suffix} cannot. Write .parquet.")
 
 
 def _write_parquet(rows: pl.LazyFrame, draft: Path) -> None:
@@ -67,6 +75,7 @@ def _defused(rows: pl.LazyFrame) -> pl.LazyFrame:
     headers = pl.select(_as_inert_text(pl.lit(pl.Series(names, dtype=pl.String)))).to_series()
     texts = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
     rows = rows.with_columns(_as_inert_text(texts.cast(pl.String)).name.keep())
+    rows = rows.with_columns(pl.selectors.duration().dt.total_microseconds() / 1e6)
     return rows.rename(dict(zip(names, headers, strict=True)))
 
 
