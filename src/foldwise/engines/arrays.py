@@ -125,18 +125,20 @@ def _lookup(node: Expr, position: Floats, column: Floats | None = None) -> Value
         return Coded(positions(position, null=len(table)), pa.concat_arrays([table, pa.nulls(1, TEXT)]))
     if column is not None:
         position = position * table.shape[1] + column
-    return _null_where(np.isnan(position), table.ravel().take(positions(position, null=0), mode="clip"))
+    return _null_where(np.isnan(position), table.ravel().take(position.astype(np.intp), mode="clip"))
 
 
 def _draw(node: Expr, a: Floats) -> Floats:
     """SplitMix64's output function, on the number's IEEE bits plus (2 * seed + 1) times the golden ratio constant."""
     bits = (a + 0.0).view(np.uint64)
     bits += np.uint64((2 * node.params["seed"] + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
+    shifted = np.empty_like(bits)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits ^= np.right_shift(bits, np.uint64(shift), out=shifted)
         bits *= np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return np.floor((bits >> np.uint64(11)).view(np.int64) * (node.params["count"] / 2**53))
+    bits >>= np.uint64(11)
+    drawn = np.multiply(bits.view(np.int64), node.params["count"] / 2**53, out=shifted.view(np.float64))
+    return np.floor(drawn, out=drawn)
 
 
 def _count_matches(node: Expr, a: Plain) -> Floats:

@@ -9,12 +9,13 @@ import scipy.sparse as sp
 
 from foldwise.engines.batch import Batch, is_kept
 from foldwise.engines.frames import Run, typed
+from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.limits import check_dense
 from foldwise.program.node import walk
 from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.program import Program, is_one_hot, width_of
-from foldwise.program.values import Coded, Floats, Scattered, Value, plain, positions
+from foldwise.program.values import Floats, Scattered, Value, plain, positions
 
 _COMPARED_WIDTH = 100  # up to here, one comparison of bytes for each column beats scattered writes
 
@@ -38,8 +39,11 @@ def objects(program: Program, batch: Batch) -> Any:
     return matrix.T
 
 
-def runs(program: Program, batch: Batch) -> list[Run]:
-    """Frame columns: one-hot columns are uint8, categories are categorical, other numbers are float64."""
+def runs(program: Program, batch: Batch, computed: Floats | None = None) -> list[Run]:
+    """Frame columns: one-hot columns are uint8, categories are categorical, other numbers are float64.
+
+    `computed` holds the numbers, if the row engine has already worked them out.
+    """
     check_dense(batch.height, sum(width_of(x) * (1 if is_one_hot(x) else 8) for x in program.outputs))
     results: list[Run] = []
     filled, targets = [], []
@@ -48,6 +52,8 @@ def runs(program: Program, batch: Batch) -> list[Run]:
         first, last = layout[0][0], layout[-1][1]
         if dtype is None:
             results += [([program.names[start]], output) for start, _, output in layout]
+        elif computed is not None:
+            results.append((program.names[first:last], computed[:, first:last].T.astype(dtype, order="C")))
         else:
             matrix = np.zeros((last - first, batch.height), dtype)
             results.append((program.names[first:last], matrix))
@@ -55,15 +61,11 @@ def runs(program: Program, batch: Batch) -> list[Run]:
             targets += [matrix[start - first : end - first] for start, end, _ in layout]
     _fill(batch, filled, targets)
 
-    def column(run: Run) -> Run:
-        names, x = run
-        return (
-            (names, typed(plain(batch.values([x])[0]), x.type, x.params.get("labels", ())))
-            if isinstance(x, Expr)
-            else run
-        )
+    def column(x: Expr) -> Any:
+        return typed(plain(batch.values([x])[0]), x.type, x.params.get("labels", ()))
 
-    return batch.each(column, results) if len(filled) < len(program.outputs) else results
+    others = iter(batch.each(column, [x for _, x in results if isinstance(x, Expr)]))
+    return [(names, next(others) if isinstance(x, Expr) else x) for names, x in results]
 
 
 def sparse(program: Program, batch: Batch) -> sp.csr_matrix:
@@ -81,32 +83,31 @@ def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> sp.csr_matrix:
     count = sum(len(x.args) // 2 if x.op == "scatter" else 1 for x in outputs)
     check_dense(batch.height, 12 * count)
     index_type = np.int32 if count * batch.height < 2**31 else np.int64
-    starts = np.cumsum([0, *map(width_of, outputs)])
+    starts = np.cumsum([0, *map(width_of, outputs)]).tolist()
 
     def piece(rows: slice, values: list[Value]) -> bool:
-        height = rows.stop - rows.start
-        data, indices = np.empty((count, height)), np.empty((count, height), index_type)
+        data, indices, has_zeros = all_data[rows], all_indices[rows], False
         entries = (
             (start, *entry)
             for start, value in zip(starts, values, strict=False)
             for entry in (value.entries if isinstance(value, Scattered) else [(None, value)])
         )
         for slot, (start, position, value) in enumerate(entries):
-            data[slot] = plain(value)
-            if position is None:
-                indices[slot] = start
-                continue
-            columns = positions(position, null=-1)
-            np.add(columns, start, out=indices[slot], casting="unsafe")
-            if columns.min(initial=0) < 0:
-                data[slot, columns < 0], indices[slot, columns < 0] = 0, start
-        all_data[rows], all_indices[rows] = data.T, indices.T
-        return not data.all()
+            value = plain(value)
+            if position is not None:
+                position = positions(position, -1, index_type)
+                if position.min(initial=0) < 0:
+                    value, position = np.where(position < 0, 0.0, value), np.maximum(position, 0)
+            data[:, slot], indices[:, slot] = value, start if position is None else position + start
+            has_zeros = has_zeros or not value.all()
+        return has_zeros
 
     all_data, all_indices = np.empty((batch.height, count)), np.empty((batch.height, count), index_type)
     has_zeros = any(_by_piece(batch, outputs, piece, entries=count))
     row_starts = np.arange(batch.height + 1, dtype=index_type) * count
     matrix = sp.csr_matrix((all_data.ravel(), all_indices.ravel(), row_starts), shape=(batch.height, starts[-1]))
+    if all_indices.max(initial=0) >= max(starts[-1], 1):
+        raise FoldwiseError("A block's position is past its width, so the saved file is damaged.")
     if has_zeros:
         matrix.eliminate_zeros()
     return matrix
@@ -128,10 +129,7 @@ def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None
 def _scatter(block: Scattered, target: Any, rows: slice) -> None:
     for position, value in block.entries:
         if target.dtype == np.uint8 and len(block.entries) == 1 and block.width <= _COMPARED_WIDTH:
-            if isinstance(position, Coded) and len(position.levels) < len(position.codes):
-                small = positions(position.levels, null=-1).astype(np.int8).take(position.codes)
-            else:
-                small = positions(position, null=-1).astype(np.int8)
+            small = positions(position, -1, np.int8)
             np.equal(small, np.arange(block.width, dtype=np.int8)[:, None], out=target[:, rows].view(bool))
             continue
         columns, values = positions(position, null=-1), plain(value)

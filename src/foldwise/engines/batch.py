@@ -21,7 +21,7 @@ from foldwise.program.expression import Expr
 from foldwise.program.node import Input, walk
 from foldwise.program.operations import Type
 from foldwise.program.roles import ROW_POSITION
-from foldwise.program.values import Coded, Floats, Grouping, Positions, Scattered, Value, plain, positions, take
+from foldwise.program.values import Coded, Floats, Grouping, Levels, Positions, Scattered, Value, plain, positions, take
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -60,12 +60,26 @@ class Batch:
 
     def positions(self, expression: Expr, null: int) -> Positions:
         def compute() -> Positions:
-            return positions(self.values([expression])[0], null).astype(np.min_scalar_type(-null - 1))
+            return positions(self.values([expression])[0], null, np.min_scalar_type(-null - 1))
 
         return self._once(("positions", id(expression), null), compute, expression)
 
     def grouping(self, keys: tuple[Expr, ...]) -> Grouping:
         return self._once(tuple(map(id, keys)), lambda: Grouping.of(self.values(keys), self.height), keys)
+
+    def counts(self, keys: tuple[Expr, ...]) -> tuple[Levels, Floats]:
+        """The rows with each key, which may be none. Keys made from one text column share one count of its codes."""
+        codes, levels = self._codes_and_keys(keys)
+        by_code = self._once(("counts", id(codes)), lambda: np.bincount(codes, minlength=len(levels)), codes)
+        merged = Grouping.of(levels.columns, 1)
+        return merged.levels, np.bincount(merged.codes, by_code, len(merged.levels)).astype(np.float64)
+
+    def _codes_and_keys(self, keys: tuple[Expr, ...]) -> tuple[Positions, Levels]:
+        """Like `grouping`, but a key may have several codes, which spares a coded column a pass over its rows."""
+        if len(keys) == 1 and keys[0].type is Type.TEXT and isinstance(key := self.values(keys)[0], Coded):
+            return key.codes, Levels((key.levels,))
+        grouping = self.grouping(keys)
+        return grouping.codes, grouping.levels
 
     def take(self, rows: slice | Positions) -> "Batch":
         """Some of the rows, sharing what is kept for the whole batch."""
@@ -92,7 +106,7 @@ class Batch:
         return [self._full(known[node]) for node in wanted]
 
     def kept(self, node: Expr) -> Value:
-        return self._once(node, lambda: self._whole(node))
+        return self._kept[node][0] if node in self._kept else self._once(node, lambda: self._whole(node))
 
     def _once(self, key: Hashable, compute: Callable[[], T], alive: object = None) -> T:
         """`alive` is held with the result, so that ids in the key cannot be reused."""
@@ -106,8 +120,8 @@ class Batch:
         if node.op == "input":
             return self._read(node.params["column"])
         if node.op == "locate":
-            grouping = self.grouping(node.args)
-            return Coded(grouping.codes, node.params["levels"].positions_of(grouping.levels).astype(np.float64))
+            codes, keys = self._codes_and_keys(node.args)
+            return Coded(codes, node.params["levels"].positions_of(keys).astype(np.float64))
         if node.op == "kernel":
             return node.params["kernel"].batch(self.values(node.args), self.tables)
         variable = [x for x in node.args if x.op != "literal"] or node.args[:1]

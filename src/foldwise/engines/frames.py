@@ -88,11 +88,11 @@ def open_frame(table: Any, array_names: Sequence[str] | None = None) -> Frame:
         return _Arrow(table, table.column_names)
     if _is_pandas(table, "DataFrame"):
         return _Pandas(table, table.columns.tolist())
+    if hasattr(table, "tocsr"):
+        raise FoldwiseError("A sparse matrix is not supported as input. Pass a data frame, or call .toarray().")
     if isinstance(table, Mapping) or (isinstance(table, list) and table and isinstance(table[0], Mapping)):
         columns = table if isinstance(table, Mapping) else {name: [row.get(name) for row in table] for name in table[0]}
         return open_frame(pl.DataFrame({str(name): to_series(values) for name, values in columns.items()}))
-    if hasattr(table, "tocsr"):
-        raise FoldwiseError("A sparse matrix is not supported as input. Pass a data frame, or call .toarray().")
     array = np.asarray(table)
     if array.dtype.kind in "US" and not isinstance(table, np.ndarray):
         array = np.asarray(table, dtype=object)  # or the numbers beside the text would turn into text

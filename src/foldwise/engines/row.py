@@ -96,7 +96,7 @@ class _Compiler:
         fetches = [f"{self.variable[x]} = row[{self.bind(x.params['column'].name)}]" for x in order if x.op == "input"]
         self.lines += [
             f"try: {'; '.join(fetches) or 'pass'}",
-            "except (KeyError, TypeError) as error: fail(error, row)",
+            "except (KeyError, TypeError) as error: return retry(features, row, error)",
         ]
         for node in order:
             self.define(node)
@@ -233,10 +233,14 @@ def _entered(value: Any, column: Input) -> Any:
 _entered_before = functools.lru_cache(_REMEMBERED, typed=True)(_entered)
 
 
-def _fail(error: Exception, row: Any) -> None:
-    if isinstance(error, KeyError):
-        raise missing_column(error.args[0], map(str, row.keys())) from None
-    raise FoldwiseError(f"One row is a dict from column name to value, not a {type(row).__name__}.") from None
+def _retry(features: RowFunction, row: Any, error: Exception) -> Any:
+    """A column is known by its name as text, which a key need not be."""
+    if not isinstance(error, KeyError):
+        raise FoldwiseError(f"One row is a dict from column name to value, not a {type(row).__name__}.") from None
+    by_name = {str(key): value for key, value in row.items()}
+    if error.args[0] not in by_name:
+        raise missing_column(error.args[0], by_name) from None
+    return features(by_name)
 
 
 def _real(function: Callable[..., float], *args: float) -> float:
@@ -268,7 +272,7 @@ def _builtin(value: Any) -> Any:
 
 _FUNCTIONS = {
     **{name: getattr(math, name) for name in ("nan", "pow", "sqrt", "log", "log1p", "exp", "sin", "cos", "atan2")},
-    **{function.__name__.lstrip("_"): function for function in (_read, _fail, _real, _date_part)},
+    **{function.__name__.lstrip("_"): function for function in (_read, _retry, _real, _date_part)},
     **{function.__name__: function for function in (bisect_right, digest, label, moment_at, refusal)},
     "zeros": np.zeros,
     "SPACES": SPACES,

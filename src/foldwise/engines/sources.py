@@ -1,10 +1,11 @@
 """Where rows come from. A source answers statistics in one scan, and runs a program over its rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import polars as pl
+import scipy.sparse as sp
 
 from foldwise.engines import assemble
 from foldwise.engines.batch import Batch, is_kept, missing_column
@@ -13,6 +14,7 @@ from foldwise.engines.frames import Frame, build_frame, open_frame
 from foldwise.program.node import Input, walk
 from foldwise.program.program import Program
 from foldwise.program.statistic import Statistic
+from foldwise.program.values import Floats
 
 
 class Source(Protocol):
@@ -75,17 +77,18 @@ class MemorySource:
 
         return self.batch.each(answer, statistics)
 
-    def run(self, program: Program, output: str | None, carried: Sequence[str]) -> Any:
+    def run(self, program: Program, output: str | None, carried: Sequence[str], computed: Floats | None = None) -> Any:
         if output in ("numpy", "sparse"):
             program.check_numeric()
         if output == "sparse":
-            return assemble.sparse(program, self.batch)
+            return assemble.sparse(program, self.batch) if computed is None else sp.csr_matrix(computed)
         if (output or self.kind) == "numpy":
-            return (assemble.dense if program.numeric else assemble.objects)(program, self.batch)
+            as_array = assemble.dense if program.numeric else assemble.objects
+            return as_array(program, self.batch) if computed is None else computed
         for name in carried:
             if name not in self.frame.position:
                 raise missing_column(name, self.names)
-        return build_frame(output or self.kind, assemble.runs(program, self.batch), self.frame, carried)
+        return build_frame(output or self.kind, assemble.runs(program, self.batch, computed), self.frame, carried)
 
 
 def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
@@ -99,3 +102,18 @@ def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
     for rows in others:
         summary = statistic.merge([summary, statistic.summarise(batch.take(rows))])
     return summary
+
+
+def accumulate(statistics: Sequence[Statistic[Any]], batches: Iterable[Batch]) -> list[Any]:
+    """Each statistic's summary of a run of batches, holding one batch at a time. There must be at least one batch."""
+    summaries: dict[Statistic[Any], Any] = {}
+    for batch in batches:
+
+        def update(statistic: Statistic[Any], batch: Batch = batch) -> Any:
+            if statistic not in summaries:
+                return summarise(statistic, batch)
+            so_far = summaries[statistic]
+            return None if so_far is None else statistic.merge([so_far, summarise(statistic, batch)])
+
+        summaries = dict(zip(statistics, batch.each(update, statistics), strict=True))
+    return [summaries[statistic] for statistic in statistics]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from foldwise.program.expression import Expr
@@ -12,6 +13,7 @@ from foldwise.program.values import Floats, Positions
 
 Bits = NDArray[np.int64]
 CELLS = 2**17
+_SORTED_BELOW = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +48,10 @@ class Quantiles(Statistic[Floats]):
         total = len(values) - int(np.count_nonzero(np.isnan(values)))
         if not total:
             return self._none()
-        ranks = self._ranks(total)
-        if len(self.probabilities) > 1:
-            return self._interpolate(np.sort(values)[ranks], total)
-        # Selecting one rank is several times faster than sorting. Its neighbour is the least of what lies above.
-        arranged = np.partition(values, ranks[0])
-        return self._interpolate(np.array([arranged[ranks[0]], np.nanmin(arranged[ranks[1] :])]), total)
+        if len(self.probabilities) > 1 or self.lower or total < _SORTED_BELOW:
+            return self._interpolate(np.sort(values)[self._ranks(total)], total)
+        # Polars selects one rank in half the time of a sort. NumPy's selection is slow where values tie.
+        return np.array([pl.Series(values, nan_to_null=total < len(values)).quantile(self.probabilities[0], "linear")])
 
     def summarise(self, rows: Rows) -> Histogram:
         values = rows.numbers(self.x)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, dataclass_transform
 
 from foldwise.program.expression import Expr
-from foldwise.program.values import Floats, Grouping, Positions, Value
+from foldwise.program.values import Floats, Grouping, Levels, Positions, Value
 
 Result = TypeVar("Result")
 Other = TypeVar("Other")
@@ -25,6 +25,7 @@ class Rows(Protocol):
     def numbers(self, expression: Expr) -> Floats: ...
     def positions(self, expression: Expr, null: int) -> Positions: ...
     def grouping(self, keys: tuple[Expr, ...]) -> Grouping: ...
+    def counts(self, keys: tuple[Expr, ...]) -> tuple[Levels, Floats]: ...
     def take(self, rows: Positions) -> "Rows": ...
 
 
@@ -43,7 +44,7 @@ class Statistic(Generic[Result]):
         raise NotImplementedError
 
     def merge(self, parts: Sequence[Any]) -> Any:
-        """One summary in place of several."""
+        """One summary in place of several. None stands for a summary that outgrew its limit, and stays None."""
         raise NotImplementedError
 
     def finish(self, summary: Any) -> "Result | Statistic[Result] | Exception":

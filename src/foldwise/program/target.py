@@ -14,6 +14,7 @@ from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.roles import Task
 from foldwise.program.scope import Scope
 from foldwise.program.totals import TooManyLevels, Totals
+from foldwise.program.values import label
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +41,12 @@ async def target_of(scope: Scope) -> Target:
         raise FoldwiseError(f"the target holds {y.type}, and a regression target must hold numbers")
     if task == "regression":
         return Target(task, y)
-    if numeric and task is None:
+    if numeric and task != "multiclass":
         spread = await Moments(y)
-        # Only the count of values strictly between the extremes is needed, which is cheaper than listing them.
-        if (await Moments((y > spread.min) & (y < spread.max))).max == 1 or spread.constant:
+        # Looking for a value between the extremes is cheaper than listing the values.
+        if not spread.constant and (await Moments((y > spread.min) & (y < spread.max))).max == 0:
+            return Target("binary", y == spread.max, (label(spread.min), label(spread.max)))
+        if task is None:
             return Target("regression", y)
     try:
         found = await Totals((y,), limit=MAX_CLASSES + 1)

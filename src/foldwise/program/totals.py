@@ -48,14 +48,17 @@ class Totals(Statistic[Groups]):
     limit: int = MAX_LEVELS
 
     def summarise(self, rows: Rows) -> Groups | None:
+        if self.value is None and self.weight is None and self.slot is None:
+            levels, counts = rows.counts(self.keys)
+            occurring = np.flatnonzero(counts)
+            return Groups(levels, {"count": counts[:, None]}).take(occurring) if len(occurring) <= self._most else None
         grouping = rows.grouping(self.keys)
         occurring = grouping.occurring
         if len(occurring) > self._most:
             return None
         # Rows that do not count go to one spare slot, which is cheaper than filtering them out.
         width = self.slots + 1
-        cells = grouping.codes.astype(np.intp)
-        cells *= width
+        cells = np.multiply(grouping.codes, width, dtype=np.intp)
         if self.slot is not None:
             cells += rows.positions(self.slot, null=self.slots)
         values = None if self.value is None else rows.numbers(self.value)
@@ -70,9 +73,8 @@ class Totals(Statistic[Groups]):
 
     def _measure(self, cells: Positions, size: int, values: Floats | None, weights: Floats | None) -> dict[str, Floats]:
         def total(terms: Floats) -> Floats:
-            return np.bincount(cells, terms if weights is None else terms * weights, size).astype(
-                np.float64, copy=False
-            )
+            weighted = terms if weights is None else terms * weights
+            return np.bincount(cells, weighted, size).astype(np.float64, copy=False)
 
         measures = {"count": np.bincount(cells, weights, size).astype(np.float64, copy=False)}
         if values is not None:

@@ -150,13 +150,15 @@ def concatenate(parts: Sequence[Plain]) -> Plain:
     return pa.concat_arrays(list(parts)) if isinstance(parts[0], pa.Array) else np.concatenate(parts)
 
 
-def positions(value: Value, null: int) -> Positions:
+def positions(value: Value, null: int, dtype: Any = np.intp) -> Positions:
     """Whole numbers as integers, with `null` in place of NaN."""
     if isinstance(value, Coded):
         small = len(value.levels) <= len(value.codes)
-        return positions(value.levels, null).take(value.codes) if small else positions(plain(value), null)
+        return (
+            take(positions(value.levels, null, dtype), value.codes) if small else positions(plain(value), null, dtype)
+        )
     missing = np.isnan(value)
-    return np.asarray(np.where(missing, null, value) if missing.any() else value).astype(np.intp)
+    return np.asarray(np.where(missing, null, value) if missing.any() else value).astype(dtype)
 
 
 def finite(numbers: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from foldwise.engines.sources import Source
+from foldwise.engines.tallies import from_tallies, tally_for
 from foldwise.errors import FoldwiseError
 from foldwise.program.scope import Scope, State
 from foldwise.program.statistic import Statistic
@@ -31,16 +32,15 @@ class Planner:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.answers: dict[Statistic[Any], Any] = {}
-        self._waiting: tuple[Scope, Sequence[Step]] | None = None  # the step being fitted, and those after it
+        self._current: Scope  # of the step being fitted
+        self._later: Sequence[Step] = ()
 
     def fit(self, steps: Sequence[Step], state: State) -> State:
         fitting = self._run(steps, state)
         try:
             asked = fitting.send(None)
             while True:
-                if wanted := self._unanswered(asked):
-                    wanted = wanted if self.source.in_memory else self._unanswered([*wanted, *self._look_ahead()])
-                    self.answers.update(zip(wanted, self.source.scan(wanted), strict=True))
+                self._answer(asked)
                 asked = fitting.send([self.answers[statistic] for statistic in asked])
         except StopIteration as done:
             return done.value
@@ -50,7 +50,7 @@ class Planner:
     async def _run(self, steps: Sequence[Step], state: State) -> State:
         for number, step in enumerate(steps):
             scope = Scope(state, _label(step), self._run)
-            self._waiting = scope, steps[number + 1 :]
+            self._current, self._later = scope, steps[number + 1 :]
             try:
                 step.check()
                 await step.fit(scope)
@@ -64,6 +64,16 @@ class Planner:
                 state = replace(state, steps=(*state.steps, step))
         return state
 
+    def _answer(self, asked: Sequence[Statistic[Any]]) -> None:
+        wanted = self._unanswered(asked)
+        if wanted and not self.source.in_memory:
+            self.answers.update(from_tallies(wanted, self.answers))
+            wanted = self._unanswered(wanted) and self._unanswered([*wanted, *self._look_ahead()])
+            if self._later:
+                wanted = self._unanswered([*wanted, *filter(None, map(tally_for, wanted))])
+        if wanted:
+            self.answers.update(zip(wanted, self.source.scan(wanted), strict=True))
+
     def _unanswered(self, statistics: Sequence[Statistic[Any]]) -> list[Statistic[Any]]:
         return [statistic for statistic in dict.fromkeys(statistics) if statistic not in self.answers]
 
@@ -72,11 +82,9 @@ class Planner:
 
         The steps are started on trial and thrown away. Answers are kept by statistic, so a wrong guess costs only time.
         """
-        assert self._waiting is not None
-        current, later = self._waiting
-        state, busy = current.state, set(current.read)
+        state, busy = self._current.state, set(self._current.read)
         wanted: list[Statistic[Any]] = []
-        for step in later:
+        for step in self._later:
             scope = Scope(state, _label(step), _no_expansion)
             trial = step.fit(scope)
             try:

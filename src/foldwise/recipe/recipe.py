@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.engines.row import RowFunction, compile_row
+from foldwise.engines.serving import Server
 from foldwise.engines.sources import MemorySource, Source, open_source
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 from foldwise.program.builders import read
@@ -89,24 +89,33 @@ class Recipe(BaseEstimator):
 
         That makes it differ from `fit(X, y).transform(X)`, which treats the rows as new ones.
         """
-        return self._run(*self._fit(X, y))
+        source, training = self._fit(X, y)
+        return source.run(training, *self._form(source))
 
     def transform(self, X: Any) -> Any:
         """The features of new rows. Columns are matched by name, and the target is not needed."""
         check_is_fitted(self)
         source = open_source(X, self.tables or {}, [column.name for column in self.fitted_.inputs])
-        return self._run(source, self.fitted_.program)
+        if isinstance(source, MemorySource):
+            return source.run(self.fitted_.program, *self._form(source), self._server.few_rows(source.frame))
+        return source.run(self.fitted_.program, *self._form(source))
 
     def transform_one(self, row: Mapping[str, Any]) -> Any:
         """The features of one row, given as a dict with None for missing values, as a 1-D NumPy array."""
-        return (self._row_function or self._compile_row())(row)
+        try:
+            features = self._server.row
+        except AttributeError:
+            check_is_fitted(self)
+            raise
+        return features(row)
 
     def to_sql(self, table: str, dialect: str = "duckdb") -> str:
         """One SELECT that computes the features from the named table, with the `id` and `keep` columns."""
         from foldwise.engines.sql import to_sql
 
         check_is_fitted(self)
-        return to_sql(self.fitted_.program, table, dialect, self.carried(with_id=True), self.tables or {})
+        fitted = self.fitted_
+        return to_sql(fitted.program, table, dialect, self.carried(with_id=True), self.tables or {}, fitted.lineage)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Any:
         check_is_fitted(self)
@@ -171,10 +180,11 @@ class Recipe(BaseEstimator):
         self.fitted_ = Fitted(training.for_serving(), given, target, state.steps, lineage, state.notes)
         return source, training
 
-    def _run(self, source: Source, program: Program) -> Any:
+    def _form(self, source: Source) -> tuple[str | None, list[str]]:
+        """The kind of result to give, and the input columns that it carries."""
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
         output = self.output or (None if chosen == "default" else chosen)
-        return source.run(program, output, self.carried(source.kind == "spark", source.names))
+        return output, self.carried(source.kind == "spark", source.names)
 
     def _check_options(self) -> None:
         for option, choices in (("task", get_args(Task)), ("output", get_args(Output))):
@@ -190,20 +200,10 @@ class Recipe(BaseEstimator):
     def _kept(self) -> tuple[str, ...]:
         return (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ())
 
-    _row_function: RowFunction | None = None
-
-    def _compile_row(self) -> RowFunction:
-        check_is_fitted(self)
-        function = self._row_function = compile_row(self.fitted_.program, self.tables or {})
-        return function
-
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("fitted_", "tables"):
-            self.__dict__.pop("_row_function", None)
         super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_row_function"}
+        if name in ("fitted_", "tables") and hasattr(self, "fitted_"):
+            self._server = Server(self.fitted_.program, self.tables or {})
 
     def __source__(self, writer: Writer) -> str:
         defaults = Recipe().get_params(deep=False)

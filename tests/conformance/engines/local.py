@@ -41,9 +41,17 @@ def row_by_row(recipe, frame, request):
     return from_rows([recipe.transform_one(row).tolist() for row in frame.iter_rows(named=True)], recipe)
 
 
+def in_small_batches(recipe, frame, request):
+    return pl.concat(recipe.transform(rows) for rows in frame.iter_slices(8))
+
+
 ENGINES = {
+    "small batches": Engine(in_small_batches),
     "pandas": through(pl.DataFrame.to_pandas, from_library),
     "arrow": through(pl.DataFrame.to_arrow, from_library),
+    "stream": through(
+        lambda frame: pl.concat([frame.head(7).lazy(), frame.slice(7).lazy()]), lambda lazy, _: lazy.collect()
+    ),
     "numpy": as_matrix("numpy"),
     "sparse": as_matrix("sparse"),
     "one row": Engine(row_by_row),

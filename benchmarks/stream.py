@@ -1,0 +1,50 @@
+"""Fitting the textbook recipe on Parquet larger than memory, and writing the features: time and peak memory."""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.core import census, textbook
+from benchmarks.harness import markdown, spelt
+
+FILE_ROWS = 2_000_000
+
+
+def write_files(folder, count):
+    """One column gets a random fraction, so that its exact median needs more than counting values."""
+    rows = census(FILE_ROWS)
+    for number in range(count):
+        jitter = np.random.default_rng(number).random(FILE_ROWS)
+        rows.with_columns(pl.col("fnlwgt") + jitter).write_parquet(folder / f"{number}.parquet")
+
+
+def fit_and_write(folder, count):
+    table = pl.scan_parquet([folder / f"{number}.parquet" for number in range(count)])
+    start = time.perf_counter()
+    features = textbook().fit_transform(table)
+    fitted = time.perf_counter()
+    features.sink_parquet(folder / "features.parquet")
+    return fitted - start, time.perf_counter() - fitted, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main(sizes=(10_000_000, 100_000_000)):
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
+        fresh.submit(write_files, Path(name), max(sizes) // FILE_ROWS).result()
+
+        def row(rows):
+            fit, write, peak = fresh.submit(fit_and_write, Path(name), rows // FILE_ROWS).result()
+            return f"{rows:,}", spelt(fit), spelt(write), spelt((fit + write) / rows * 1e6), f"{peak:,.0f} MB"
+
+        markdown(["Rows", "Fit", "Write", "Both, a million rows", "Peak memory of the process"], map(row, sizes))
+
+
+if __name__ == "__main__":
+    main(*([list(map(int, sys.argv[1:]))] if sys.argv[1:] else []))

@@ -1,0 +1,85 @@
+"""Polars LazyFrames of any size: the batch engine on one chunk of rows at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from foldwise.engines.batch import Batch, missing_column
+from foldwise.engines.entry import declared
+from foldwise.engines.frames import open_frame
+from foldwise.engines.sources import MemorySource, accumulate
+from foldwise.errors import FoldwiseError
+from foldwise.program.node import Input, inputs_of
+from foldwise.program.program import Program
+from foldwise.program.roles import ROW_POSITION
+from foldwise.program.statistic import Statistic
+
+_CHUNK_CELLS = 4_000_000
+(_POSITION,) = ROW_POSITION.sources
+
+
+class StreamSource:
+    kind = "lazy"
+    in_memory = False
+
+    def __init__(self, table: pl.LazyFrame, tables: Mapping[str, Any]) -> None:
+        self.table = table
+        self.tables = tables
+        self.schema = table.collect_schema()
+
+    @property
+    def names(self) -> list[str]:
+        return self.schema.names()
+
+    def attach(self, name: str, vector: Any) -> None:
+        raise FoldwiseError("With a LazyFrame, y must be the name of one of its columns.")
+
+    def inputs(self) -> list[Input]:
+        return [declared(field.name, field.type) for field in self.schema.to_frame().to_arrow().schema]
+
+    def scan(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
+        needed = inputs_of(expression for statistic in statistics for expression in statistic.reads)
+        summaries = accumulate(statistics, map(self._training_batch, _chunks(self._select(needed))))
+        return [statistic.finish(summary) for statistic, summary in zip(statistics, summaries, strict=True)]
+
+    def run(self, program: Program, output: str | None, carried: Sequence[str]) -> Any:
+        rows = self._select(program.inputs, carried)
+
+        def features(chunk: pl.DataFrame, output: str | None = "polars") -> Any:
+            return MemorySource(open_frame(chunk), self.tables).run(program, output, carried)
+
+        if output == "sparse":
+            return sp.vstack([features(chunk, output) for chunk in _chunks(rows)], format="csr")
+        if output == "numpy":
+            return np.vstack([features(chunk, output) for chunk in _chunks(rows)])
+        if output not in (None, "polars"):
+            return features(rows.collect(), output)
+        schema = features(rows.collect_schema().to_frame()).schema
+        return rows.map_batches(features, schema=schema, streamable=True, slice_pushdown=True)
+
+    def _training_batch(self, chunk: pl.DataFrame) -> Batch:
+        if chunk.is_empty():
+            raise FoldwiseError("Found a table with 0 samples, so there is nothing to learn from.")
+        return Batch.of(open_frame(chunk), self.tables)
+
+    def _select(self, inputs: Iterable[Input], carried: Sequence[str] = ()) -> pl.LazyFrame:
+        """Only the needed columns are read. With none, the row position stands in to keep the number of rows."""
+        names = list(dict.fromkeys([*carried, *(column.name for column in inputs)])) or [_POSITION]
+        for name in names:
+            if name not in self.schema and name != _POSITION:
+                raise missing_column(name, self.schema)
+        table = self.table.with_row_index(_POSITION) if _POSITION in names else self.table
+        # By position, because Polars would read a name such as "*" or "^a$" as a pattern.
+        position = {name: number for number, name in enumerate(table.collect_schema())}
+        return table.select(pl.nth([position[name] for name in names]))
+
+
+def _chunks(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    schema = table.collect_schema()
+    size = max(_CHUNK_CELLS // max(len(schema), 8), 1_000)
+    chunks = (chunk for chunk in table.collect_batches(chunk_size=size, engine="streaming") if chunk.height)
+    yield next(chunks, schema.to_frame())
+    yield from chunks
