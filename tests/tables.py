@@ -1,6 +1,7 @@
 """The public tables that tests read from beside the checkout."""
 
 import json
+import os
 from pathlib import Path
 
 import polars as pl
@@ -12,7 +13,7 @@ DATA = ROOT.parent / "shared" / "data"
 
 def table_path(name):
     if not DATA.is_dir():
-        pytest.skip("needs the public tables in ../shared/data")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the public tables in ../shared/data")
     return DATA / name
 
 
