@@ -1,0 +1,65 @@
+from functools import partial
+
+import polars as pl
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from skrub import ApplyToCols, StringEncoder
+
+import foldwise as fw
+from benchmarks.harness import resampled
+from benchmarks.race import Native, Race
+
+TITLE = "employee_position_title"
+COUNTED = [r"\S+", "[0-9]", "[A-Z]", "[[:punct:]]"]
+
+
+def messages(rows):
+    """Each is one real message and the start of another, because resampling alone would reward work done once a text."""
+    text = pl.col("text")
+    return resampled("sms_spam", rows).select(text + " " + text.shuffle(seed=0).str.head(20))
+
+
+def on_text(*transformers):
+    return make_column_transformer((make_pipeline(*transformers), "text"), sparse_threshold=1)
+
+
+def against_scikit_learn(name, step, *peer):
+    output = None if step.components else "sparse"
+    return Race(name, messages, [step], {"scikit-learn": on_text(*peer)}, output=output, most_rows=50_000)
+
+
+def statistics_in_polars(X, y):
+    text = pl.col("text")
+    return X.select(text.str.len_chars(), *(text.str.count_matches(pattern).alias(pattern) for pattern in COUNTED))
+
+
+RACES = [
+    against_scikit_learn("Tfidf, words", fw.Tfidf("text"), TfidfVectorizer(max_features=10_000)),
+    against_scikit_learn(
+        "Tfidf, word pairs", fw.Tfidf("text", ngrams=(1, 2)), TfidfVectorizer(max_features=10_000, ngram_range=(1, 2))
+    ),
+    against_scikit_learn(
+        "Tfidf, characters",
+        fw.Tfidf("text", "characters"),
+        TfidfVectorizer(max_features=10_000, analyzer="char_wb", ngram_range=(3, 4)),
+    ),
+    against_scikit_learn(
+        "Tfidf, reduced", fw.Tfidf("text", components=30), TfidfVectorizer(max_features=10_000), TruncatedSVD(30)
+    ),
+    Race(
+        "Tfidf, labels",
+        partial(resampled, "employee_salaries", columns=[TITLE]),
+        [fw.Tfidf(TITLE, "characters", components=30)],
+        {"skrub": ApplyToCols(StringEncoder())},
+        most_rows=50_000,
+    ),
+    Race(
+        "TextStats",
+        messages,
+        [fw.TextStats("text")],
+        {"Polars": Native("polars", statistics_in_polars)},
+        most_rows=500_000,
+    ),
+]
