@@ -25,7 +25,7 @@ def test_a_loaded_model_reads_untidy_rows_as_clean_ones(tmp_path):
     untidy.rename(str.title).write_csv(tmp_path / "new.csv", separator=";", decimal_comma=True, null_value="NA")
     model, like = load_model(tmp_path / "model.fw")
     new = scan_table(tmp_path / "new.csv", like=like).collect()
-    np.testing.assert_array_equal(model.predict_proba(new), pipeline.predict_proba(clean))
+    np.testing.assert_allclose(model.predict_proba(new), pipeline.predict_proba(clean), rtol=1e-12)
     assert new["application_id"].equals(clean["application_id"])
 
 

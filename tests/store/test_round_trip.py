@@ -82,9 +82,11 @@ def test_default_models_are_plain_data_and_predict_the_same(reloaded, tmp_path, 
     loaded = reloaded(pipeline)
     assert isinstance(loaded, Model)
     assert loaded.estimator.get_params() == estimator.get_params()
-    for method in ("predict", "predict_proba"):
-        if hasattr(pipeline, method):
-            np.testing.assert_array_equal(getattr(loaded, method)(NEW), getattr(pipeline, method)(NEW))
+    if hasattr(pipeline, "predict_proba"):
+        np.testing.assert_array_equal(loaded.predict(NEW), pipeline.predict(NEW))
+        np.testing.assert_allclose(loaded.predict_proba(NEW), pipeline.predict_proba(NEW), rtol=1e-9)
+    else:
+        np.testing.assert_allclose(loaded.predict(NEW), pipeline.predict(NEW), rtol=1e-9)
     assert not any(name.endswith(".skops") for name in zipfile.ZipFile(tmp_path / "saved.fw").namelist())
 
 

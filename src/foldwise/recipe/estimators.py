@@ -1,69 +1,43 @@
-"""The default estimators applied to one vector, without the per-call cost of scikit-learn's checks."""
+"""scikit-learn's boosted trees applied to one vector, without the per-call cost of its checks and threads."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn import linear_model
 
 from foldwise.program.values import Floats
 
 # A leaf's value, or (feature, threshold, left, right, the side for a missing value, the side for each known category).
 _Tree = Any
-_LINEAR_REGRESSORS = tuple(
-    getattr(linear_model, name + tuning) for name in ("Ridge", "Lasso", "ElasticNet") for tuning in ("", "CV")
-)
-_LINEAR = (
-    *_LINEAR_REGRESSORS,
-    linear_model.LinearRegression,
-    linear_model.LogisticRegression,
-    linear_model.LogisticRegressionCV,
-)
+_NODE_FIELDS = [
+    *("is_leaf", "value", "feature_idx", "num_threshold", "left", "right"),
+    *("missing_go_to_left", "is_categorical", "bitset_idx"),
+]
+_LOSSES_WITH_PLAIN_SCORES = ("log_loss", "squared_error", "absolute_error", "quantile")
 
 
 def is_boosted(cls: type) -> bool:
     return cls.__module__.startswith("sklearn.") and cls.__name__.startswith("HistGradientBoosting")
 
 
-def row_predictor(estimator: Any) -> Callable[[Floats], Any] | None:
-    """A function from a row's features to its class probabilities, or for a regressor its prediction.
+def tree_scorer(model: Any) -> Callable[[Floats], Floats] | None:
+    """A function from one row's features to its raw scores: a number, the log odds, or a score for each class.
 
-    None if the estimator has no fast form. Categories are given as their codes. The function keeps no state.
+    None unless the model is fitted boosted trees whose scores mean that. The function keeps no state.
     """
-    if type(estimator) in _LINEAR and isinstance(estimator.coef_, np.ndarray):
-        weights, intercept = estimator.coef_.astype(np.float64), estimator.intercept_
-        if hasattr(estimator, "classes_"):
-            return lambda features: _probabilities((weights @ features + intercept).tolist())
-        return lambda features: weights @ features + intercept
-    if is_boosted(type(estimator)) and (scores := _boosted_scores(estimator)):
-        if hasattr(estimator, "classes_"):
-            return lambda features: _probabilities(scores(features))
-        inverse_link = estimator._loss.link.inverse
-        return lambda features: inverse_link(np.float64(scores(features)[0]))
-    return None
-
-
-def _probabilities(scores: list[float]) -> Floats:
-    scores = [0.0, *scores] if len(scores) == 1 else scores
-    largest = max(scores)
-    odds = [math.exp(score - largest) for score in scores]
-    total = sum(odds)
-    return np.array([each / total for each in odds])
-
-
-def _boosted_scores(model: Any) -> Callable[[Floats], list[float]] | None:
+    if not is_boosted(type(model)) or model.loss not in _LOSSES_WITH_PLAIN_SCORES:
+        return None
     categories = model._preprocessor.named_transformers_["encoder"].categories_ if model._preprocessor else []
     if any(levels.dtype.kind not in "biuf" for levels in categories):
         return None  # it learned a frame's labels, and a vector holds codes
     # The trees number the categorical features first.
     order = np.argsort(~model.is_categorical_, kind="stable").tolist() if categories else range(model.n_features_in_)
     forests = [[_nested(tree, order, categories) for tree in trees] for trees in zip(*model._predictors, strict=True)]
-    baselines = model._baseline_prediction[0].tolist()
+    starts = list(zip(forests, model._baseline_prediction[0].tolist(), strict=True))
 
-    def scores(features: Floats) -> list[float]:
+    def scores(features: Floats) -> Floats:
         values = features.tolist()
-        return [_sum_of_leaves(forest, values, baseline) for forest, baseline in zip(forests, baselines, strict=True)]
+        return np.array([_sum_of_leaves(forest, values, baseline) for forest, baseline in starts])
 
     return scores
 
@@ -82,20 +56,9 @@ def _sum_of_leaves(forest: list[_Tree], values: list[float], total: float) -> fl
 
 
 def _nested(tree: Any, order: Any, categories: list[Any]) -> _Tree:
-    fields = [
-        "is_leaf",
-        "value",
-        "feature_idx",
-        "num_threshold",
-        "left",
-        "right",
-        "missing_go_to_left",
-        "is_categorical",
-        "bitset_idx",
-    ]
     built: dict[int, _Tree] = {}
     # Children come after their parents.
-    for position, node in reversed(list(enumerate(tree.nodes[fields].tolist()))):
+    for position, node in reversed(list(enumerate(tree.nodes[_NODE_FIELDS].tolist()))):
         is_leaf, value, feature, threshold, left, right, missing_goes_left, is_categorical, bitset = node
         if is_leaf:
             built[position] = value

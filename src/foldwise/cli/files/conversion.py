@@ -114,9 +114,8 @@ class Converter:
             return text
         if name not in self._known_levels:
             levels = self.like.levels.get(name, []) if self.like else []
-            self._known_levels[name] = KnownLevels(
-                levels, [*self.trained.missing.get(name, []), *self.spelling.markers]
-            )
+            is_missing = self.trained.is_missing.get(name, {}) | dict.fromkeys(self.spelling.markers, True)
+            self._known_levels[name] = KnownLevels(levels, is_missing)
         return self._known_levels[name].respell(text)
 
     def fits_given_format(self, text: pl.Series) -> bool:
@@ -200,11 +199,8 @@ class Converter:
         bare, _ = numbers.split_units(cells["text"])
         fitting = cells.with_columns(point=numbers.fits(bare, "."), comma=numbers.fits(bare, ","))
         columns = fitting.group_by("column").agg(pl.col("point", "comma").all())
-        only_point, only_comma = (
-            (columns["point"] & ~columns["comma"]).any(),
-            (columns["comma"] & ~columns["point"]).any(),
-        )
-        return None if only_point == only_comma else "." if only_point else ","
+        proofs = columns.filter(pl.col("point") != pl.col("comma"))["point"].unique()
+        return None if len(proofs) != 1 else "." if proofs[0] else ","
 
     @cached_property
     def _file_date_format(self) -> str | None:

@@ -1,6 +1,8 @@
 """Deciding, from a whole training file, what each column of text really holds."""
 
 from collections import Counter
+from collections.abc import Collection
+from functools import partial
 
 import polars as pl
 
@@ -24,19 +26,13 @@ def infer_types(raw: pl.DataFrame, separator: str | None, options: ReadOptions) 
     converter = Converter(raw.drop(verbatim), separator, options, None)
     converter.spelling.verbatim = verbatim
     texts = [column for column in raw if column.dtype == pl.String and column.name not in verbatim]
-    counted: dict[str, pl.DataFrame] = {}
-    attempts = each_column(lambda text: _typed(text, converter, counted), texts)
-    typed = {values.name: values for values in attempts if values is not None}
-    counts = {
-        text.name: counted[text.name] if text.name in counted else _counts(text)
-        for text in texts
-        if text.name not in typed
-    }
-    missing = _missing_markers(raw, typed, counts, options)
-    labels = [_labels(raw[name], counts[name], missing[name]) for name in counts]
-    converter.spelling.missing = {
-        name: sorted(found - ALWAYS_MISSING) for name, found in missing.items() if found - ALWAYS_MISSING
-    }
+    found = dict(
+        zip((text.name for text in texts), each_column(partial(_typed_or_counted, converter), texts), strict=True)
+    )
+    typed = {name: values for name, values in found.items() if isinstance(values, pl.Series)}
+    counts = {name: counted for name, counted in found.items() if isinstance(counted, pl.DataFrame)}
+    habits = set(options.missing) or _habitual_markers(raw, typed, counts)
+    labels = [_labels(raw[name], counted, habits, converter) for name, counted in counts.items()]
     table = raw.with_columns(*typed.values(), *labels, *(raw[name].cast(pl.String) for name in verbatim))
     table = table.with_columns([converter.without_markers(column) for column in table if column.dtype.is_numeric()])
     return table, converter.spelling
@@ -59,25 +55,24 @@ def _is_plain_numbers(text: pl.Series) -> bool:
     return text.cast(pl.Float64, strict=False).null_count() == text.null_count()
 
 
-def _typed(text: pl.Series, converter: Converter, counts: dict[str, pl.DataFrame]) -> pl.Series | None:
-    """The column as numbers, booleans or times, or None if it is text. Leaves in `counts` the values it counted."""
-    if not text.count():
-        return None
+def _typed_or_counted(converter: Converter, text: pl.Series) -> pl.Series | pl.DataFrame:
+    """The column as numbers, booleans or times; or, if it holds labels, the count of each."""
     if converter.fits_given_format(text):
         return converter.times(text)
-    if not (_is_plain_numbers(text.head(_SAMPLE_VALUES)) and _is_plain_numbers(text)):
-        counts[text.name] = _counts(text)
-        distinct = converter.present(counts[text.name]["value"]).drop_nulls().alias(text.name)
-        if distinct.is_empty():
-            return None
-        if len(distinct) <= _SAMPLE_VALUES and distinct.str.to_lowercase().is_in(["true", "false"]).all():
-            return converter.booleans(text)
-        if converter.date_format(distinct):
-            return converter.times(text)
-        if not _holds_numbers(distinct, text):
-            return None
-    elif text.str.contains(_CODE_DIGITS).any():
-        return None
+    if text.count() and _is_plain_numbers(text.head(_SAMPLE_VALUES)) and _is_plain_numbers(text):
+        return _counts(text) if text.str.contains(_CODE_DIGITS).any() else _numbers(text, converter)
+    counts = _counts(text)
+    distinct = converter.present(counts["value"]).drop_nulls().alias(text.name)
+    if distinct.is_empty():
+        return counts
+    if len(distinct) <= _SAMPLE_VALUES and distinct.str.to_lowercase().is_in(["true", "false"]).all():
+        return converter.booleans(text)
+    if converter.date_format(distinct):
+        return converter.times(text)
+    return _numbers(text, converter) if _holds_numbers(distinct, text) else counts
+
+
+def _numbers(text: pl.Series, converter: Converter) -> pl.Series:
     digits, floats = converter.numbers(text)
     whole = digits.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == digits.null_count() else floats.fill_nan(None)
@@ -101,37 +96,35 @@ def _holds_numbers(distinct: pl.Series, text: pl.Series) -> bool:
     return share_of_rows <= _SLIP_SHARE or max(share_of_rows, len(others) / len(distinct)) <= 1 - MOSTLY
 
 
-def _missing_markers(
-    raw: pl.DataFrame, typed: dict[str, pl.Series], counts: dict[str, pl.DataFrame], options: ReadOptions
-) -> dict[str, set[str]]:
-    """The markers that mean missing in each text column. "NA" or "None" is a level unless the file shows otherwise."""
-    levels = {name: counted["value"].str.strip_chars() for name, counted in counts.items()}
-    if options.missing:
-        return {name: set(values.filter(values.is_in(options.missing))) for name, values in levels.items()}
-    found = {name: set(values.filter(values.is_in(MARKERS))) for name, values in levels.items()}
+def _markers_among(counts: pl.DataFrame, markers: Collection[str]) -> set[str]:
+    values = counts["value"].str.strip_chars()
+    return set(values.filter(values.is_in(markers)))
+
+
+def _habitual_markers(raw: pl.DataFrame, typed: dict[str, pl.Series], counts: dict[str, pl.DataFrame]) -> set[str]:
+    """The words, such as "NA" or "None", that this file shows to be its way of writing a missing value."""
     habits: set[str] = set()
     for name, values in typed.items():
         if values.null_count() > raw[name].null_count():
             habits.update(raw[name].filter(values.is_null()).drop_nulls().str.strip_chars().unique())
     if not any(column.has_nulls() for column in raw):
-        uses = Counter(marker for markers in found.values() for marker in markers & NOT_AVAILABLE)
+        uses = Counter(marker for counted in counts.values() for marker in _markers_among(counted, NOT_AVAILABLE))
         habits.update(marker for marker, columns in uses.items() if columns > 1)
-    return {
-        name: markers
-        & (ALWAYS_MISSING if raw[name].has_nulls() or are_two_letter_codes(levels[name]) else ALWAYS_MISSING | habits)
-        for name, markers in found.items()
-    }
+    return habits
 
 
-def _labels(text: pl.Series, counts: pl.DataFrame, missing: set[str]) -> pl.Series:
-    changes = respellings(counts, missing)
-    if recased := sorted(
-        old for old, new in changes.items() if new and old.strip().lower() == new.lower() and old.strip() != new
-    ):
+def _labels(text: pl.Series, counts: pl.DataFrame, habits: set[str], converter: Converter) -> pl.Series:
+    doubtful = _markers_among(counts, MARKERS - ALWAYS_MISSING | habits)
+    are_levels = not converter.options.missing and (text.has_nulls() or are_two_letter_codes(counts["value"]))
+    meanings = {marker: marker in habits and not are_levels for marker in sorted(doubtful - {""})}
+    if meanings:
+        converter.spelling.is_missing[text.name] = meanings
+    changes = respellings(counts, ALWAYS_MISSING.union(filter(meanings.get, meanings)))
+    if recased := [
+        old for old, new in changes.items() if new and old.strip() != new and old.strip().lower() == new.lower()
+    ]:
         notices.warning(
             "Column %r: merged labels that differ only in letter case, such as %r and %r. --text keeps them apart.",
-            text.name,
-            recased[0],
-            changes[recased[0]],
+            *(text.name, min(recased), changes[min(recased)]),
         )
     return text.replace(changes) if changes else text

@@ -1,6 +1,6 @@
 """Text labels: the spellings that mean one level, and the words that mean a value is missing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
@@ -73,11 +73,10 @@ def respellings(counts: pl.DataFrame, missing: Collection[str]) -> dict[str, str
 class KnownLevels:
     """Spells new values as the levels learned in `fit`, where they differ only in case, spaces or a number's zeros."""
 
-    def __init__(self, levels: Sequence[str], missing: Collection[str]) -> None:
+    def __init__(self, levels: Sequence[str], is_missing: Mapping[str, bool]) -> None:
         self.levels = pl.Series(levels, dtype=pl.String)
-        self.missing = {"", *ALWAYS_MISSING, *missing}
-        if levels and not are_two_letter_codes(self.levels):
-            self.missing |= NOT_AVAILABLE
+        presumed = NOT_AVAILABLE if levels and not are_two_letter_codes(self.levels) else ()
+        self.missing = [word for word in ("", *ALWAYS_MISSING, *presumed, *is_missing) if is_missing.get(word, True)]
         self.key = tidy if are_case_sensitive(self.levels) else _code_key
         by_key = pl.DataFrame({"key": self.key(self.levels), "level": self.levels})
         self.by_key = by_key.filter(pl.col("key").is_unique())

@@ -42,7 +42,11 @@ def load_model(path: Source, *, trusted: Iterable[str] = (), **options: Any) -> 
             raise FoldwiseError(f"{str(error).partition('pass trusted=')[0]}pass {flags}") from None
         raise
     recipe = fitted if isinstance(fitted, Recipe) else fitted.recipe
-    return fitted, like_recipe(recipe, Spelling(**getattr(fitted, "spelling_", {})))
+    try:
+        spelling = Spelling(**getattr(fitted, "spelling_", {}))
+    except TypeError:
+        raise FoldwiseError(f"Cannot load {path}: its record of the training file is damaged or too new.") from None
+    return fitted, like_recipe(recipe, spelling)
 
 
 def like_recipe(recipe: Recipe, spelling: Spelling) -> Like:

@@ -51,7 +51,7 @@ class Spelling:
     decimals: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)
-    missing: dict[str, list[str]] = field(default_factory=dict)
+    is_missing: dict[str, dict[str, bool]] = field(default_factory=dict)  # by column, for words such as "NA"
     markers: list[str] = field(default_factory=list)  # from --missing
     verbatim: list[str] = field(default_factory=list)
 
