@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import polars as pl
@@ -107,13 +108,13 @@ def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
 def accumulate(statistics: Sequence[Statistic[Any]], batches: Iterable[Batch]) -> list[Any]:
     """Each statistic's summary of a run of batches, holding one batch at a time. There must be at least one batch."""
     summaries: dict[Statistic[Any], Any] = {}
+
+    def updated(batch: Batch, statistic: Statistic[Any]) -> Any:
+        if statistic not in summaries:
+            return summarise(statistic, batch)
+        so_far = summaries[statistic]
+        return None if so_far is None else statistic.merge([so_far, summarise(statistic, batch)])
+
     for batch in batches:
-
-        def update(statistic: Statistic[Any], batch: Batch = batch) -> Any:
-            if statistic not in summaries:
-                return summarise(statistic, batch)
-            so_far = summaries[statistic]
-            return None if so_far is None else statistic.merge([so_far, summarise(statistic, batch)])
-
-        summaries = dict(zip(statistics, batch.each(update, statistics), strict=True))
+        summaries.update(zip(statistics, batch.each(partial(updated, batch), statistics), strict=True))
     return [summaries[statistic] for statistic in statistics]

@@ -39,7 +39,7 @@ def from_tallies(statistics: Sequence[Statistic[Any]], answers: Mapping[Statisti
 
 
 def _summary(statistic: Statistic[Any], counted: Groups) -> Any:
-    """Repeats each value by doubling, one bit of its count at a time, which needs nothing of a statistic but `merge`."""
+    """Repeats each value by doubling, one bit of its count at a time, which asks only `merge` of a statistic."""
     (values,) = counted.levels.columns
     distinct, counts = Batch(len(values), lambda column: values, {}), counted.count.astype(np.int64)
     so_far: list[Any] = []

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from foldwise.errors import FoldwiseError
-from foldwise.program.builders import locate
+from foldwise.program.builders import locate, where
 from foldwise.program.expression import Expr
 from foldwise.program.folds import Folds, folds_of
 from foldwise.program.moments import Moments
@@ -17,6 +17,7 @@ from foldwise.program.step import ColumnStep, Outputs
 from foldwise.program.target import Target, refuse_labelled, target_of, weight_of
 from foldwise.program.totals import Totals, ratio
 from foldwise.program.values import ByLevel, Floats, Levels
+from foldwise.steps.onehot import frequent
 
 _LEARNED_SMOOTHING = (1.0, 1000.0)
 
@@ -32,11 +33,14 @@ class TargetEncode(ColumnStep):
         smoothing: How many rows' worth of the prior each level starts with. "auto" estimates it for each fold, as the
             target's variance within levels over its variance between them.
         keep_original: Leaves the column in place, and names the encoding `<column>_target`.
+        skip_frequent: This many of the most frequent levels share one value. Use it beside `OneHot(max_levels=...)`:
+            from both an indicator and an encoding of one level, a linear model can work out a fold's labels.
     """
 
     columns: Columns = categorical()
     smoothing: float | Literal["auto"] = "auto"
     keep_original: bool = False
+    skip_frequent: int = 0
 
     def check(self) -> None:
         if self.smoothing != "auto" and (isinstance(self.smoothing, str) or not self.smoothing >= 0):
@@ -47,8 +51,9 @@ class TargetEncode(ColumnStep):
         target, folds = await both(target_of(scope), folds_of(scope))
         weight = weight_of(scope)
         measure = _of_classes if target.classes else _of_numbers
-        (levels, outcomes), unit = await both(measure(x, target, folds, weight), _mean_weight(weight))
-        position = locate(x, levels)
+        key = await _without_frequent(x, self.skip_frequent) if self.skip_frequent else x
+        (levels, outcomes), unit = await both(measure(key, target, folds, weight), _mean_weight(weight))
+        position = locate(key, levels)
         stem = f"{name}_target" if self.keep_original else name
         outputs = {name: x} if self.keep_original else {}
         for suffix, outcome in zip(target.outcomes, outcomes, strict=True):
@@ -113,6 +118,12 @@ async def _of_numbers(x: Expr, target: Target, folds: Folds, weight: Expr | None
     by_view = np.where(folds.visible > 0, squares + count * offsets**2, 0).sum(axis=1)
     counts, sums = (folds.by_view(groups.measures[name]) for name in ("count", "sum"))
     return groups.levels, [_Outcome(counts, sums, by_view, 0.0)]
+
+
+async def _without_frequent(x: Expr, count: int) -> Expr:
+    groups = await Totals((x,))
+    skipped = groups.levels.take(frequent(groups, 0, count))
+    return where(locate(x, skipped) < len(skipped), None, x)
 
 
 async def _mean_weight(weight: Expr | None) -> float:
