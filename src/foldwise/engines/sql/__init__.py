@@ -1,0 +1,85 @@
+"""The SQL engine: a program as one SELECT."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlglot import exp
+
+from foldwise.engines.sql.dialects import Dialect, Inexpressible, dialect_named
+from foldwise.engines.sql.query import Query
+from foldwise.engines.sql.syntax import Tree
+from foldwise.engines.sql.writer import Writer
+from foldwise.errors import FoldwiseError
+from foldwise.program.builders import picks
+from foldwise.program.expression import Expr
+from foldwise.program.operations import Type
+from foldwise.program.program import Program, is_one_hot, width_of
+from foldwise.program.scope import Lineage
+
+__all__ = ["to_sql"]
+
+
+def to_sql(
+    program: Program,
+    table: str,
+    dialect: str,
+    carried: Sequence[str],
+    tables: Mapping[str, Any],
+    lineage: Sequence[Lineage] = (),
+) -> str:
+    """The `carried` columns, then the features. `lineage` lets a refusal name the steps behind an output."""
+    database = dialect_named(dialect)
+    steps = {name: _steps(history) for name, history in zip(program.names, lineage, strict=False)}
+    _check_width(program, len(carried), database, steps)
+    query = Query(database, table, tables)
+    columns: dict[str, Expr] = {}
+    whole: dict[str, str] = {}
+    for start, end, output in program.layout:
+        for name, x in zip(
+            program.names[start:end], picks(output) if output.type is Type.BLOCK else [output], strict=True
+        ):
+            short = query.syntax.output_name(name)
+            try:
+                columns[short] = query.lowering.column(x)
+            except Inexpressible as error:
+                raise _refusal(database, error, steps.get(name, ""), f" (for column {name!r})") from None
+            if is_one_hot(output) or output.type is Type.CATEGORY:
+                whole[short] = "SMALLINT" if is_one_hot(output) else "INT"
+    if not columns and not carried:
+        raise FoldwiseError("The recipe has no outputs, and a SELECT needs at least one.")
+    try:
+        select = query.select(table, columns, Writer.result, carried)
+    except Inexpressible as error:
+        raise _refusal(database, error) from None
+    for column in select.expressions[len(carried) :]:
+        if column.alias in whole:
+            column.set("this", _as_integer(column.this, whole[column.alias]))
+    return query.text(select)
+
+
+def _steps(lineage: Lineage) -> str:
+    return ", ".join(dict.fromkeys(step for step, _ in lineage))
+
+
+def _refusal(dialect: Dialect, error: Inexpressible, steps: str = "", place: str = "") -> FoldwiseError:
+    blamed = error.step or steps
+    return FoldwiseError(f"{blamed and blamed + ': '}{dialect.title} cannot {error}{place}.")
+
+
+def _check_width(program: Program, carried: int, dialect: Dialect, steps: Mapping[str, str]) -> None:
+    width = carried + sum(map(width_of, program.outputs))
+    if width > dialect.max_columns:
+        widest = Counter(filter(None, steps.values())).most_common(1)
+        blamed = "".join(f" {count:,} of them come from {names}." for names, count in widest)
+        raise FoldwiseError(
+            f"The output has {width:,} columns, and {dialect.title} allows {dialect.max_columns:,}.{blamed} "
+            "Pool levels with max_levels=, or use TargetEncode."
+        )
+
+
+def _as_integer(tree: Tree, type: str) -> Tree:
+    return exp.Cast(
+        this=tree.this if isinstance(tree, exp.Cast) and isinstance(tree.this, exp.Case) else tree,
+        to=exp.DataType.build(type),
+    )

@@ -1,0 +1,93 @@
+"""Dates written as text, read with one regular expression and arithmetic, which no value can make raise."""
+
+import calendar
+import re
+from collections.abc import Callable
+
+from foldwise.engines.sql.dialects import Dialect, Inexpressible
+from foldwise.program.builders import locate, lookup, where
+from foldwise.program.date_formats import ISO
+from foldwise.program.expression import DAY, Expr, apply, literal
+from foldwise.program.operations import Type
+from foldwise.program.values import Levels
+
+_TWO_DIGITS = "([0-9]{1,2})"
+_SECONDS = "[0-9]{1,2}(?:[.][0-9]+)?"
+_CODES = {
+    "%Y": "([0-9]{4})", "%B": "([A-Za-z]{3,9})", "%b": "([A-Za-z]{3})", "%p": "([AaPp][Mm])", "%S": f"({_SECONDS})",
+    **dict.fromkeys(("%y", "%m", "%d", "%H", "%I", "%M"), _TWO_DIGITS),
+}  # fmt: skip
+_OFFSET = " ?(Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)"
+_CLOCK = f"(?:T|,? +){_TWO_DIGITS}:{_TWO_DIGITS}(?::({_SECONDS}))?(?: ?{_CODES['%p']})?"
+_FIELDS = 8
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_FIRST_YEAR, _LAST_TWO_DIGIT_YEAR = 1000, 49
+
+
+def parse_time(text: Expr, format: str, type: Type | None, dialect: Dialect) -> Expr:
+    if "fields" not in dialect.templates:
+        raise Inexpressible("read dates from text, but only ISO 8601 columns that held dates at fit")
+    pattern, codes = _pattern(format, zoned=type is Type.INSTANT)
+    fields = Expr("fields", Type.TEXT, (text.strip(),), pattern=pattern)
+    texts = {code: Expr("field", Type.TEXT, (fields,), number=number) for number, code in enumerate(codes, 1)}
+
+    def number(*spellings: str) -> Expr:
+        found = [Expr("digits", Type.NUMBER, (texts[code],)) for code in spellings if code in texts]
+        return found[0] if found else literal(None)
+
+    micros = _days(texts, number) * DAY + _microseconds(texts, number)
+    return (micros - _offset(texts["%z"]) if "%z" in texts else micros).retyped(type or Type.TIME)
+
+
+def _pattern(format: str, zoned: bool) -> tuple[str, list[str]]:
+    """The regular expression, and the code of each of its groups."""
+    parts = re.findall("%.|.", "%Y-%m-%d" if format == ISO else format)
+    codes = [part for part in parts if part.startswith("%")]
+    if not set(codes) <= _CODES.keys() or len(set(codes)) < len(codes) or not {"%Y", "%y"} & set(codes):
+        raise Inexpressible(f"read dates in the format {format!r}")
+    pattern = "".join(_CODES.get(part) or (" +" if part == " " else re.escape(part)) for part in parts)
+    if not {"%H", "%I"} & set(codes):
+        pattern += _CLOCK if zoned else f"(?:{_CLOCK})?"
+        codes += ["%H", "%M", "%S", "%p"]
+    codes += ["%z"] * zoned
+    return f"^{pattern}{_OFFSET * zoned}{'()' * (_FIELDS - len(codes))}$", codes
+
+
+def _days(texts: dict[str, Expr], number: Callable[..., Expr]) -> Expr:
+    """Since 1970, or null if the calendar has no such day."""
+    year, month, day = number("%Y", "%y"), number("%m"), number("%d") if "%d" in texts else literal(1)
+    if "%y" in texts:
+        year = year + where(year > _LAST_TWO_DIGIT_YEAR, 1900, 2000)
+    if (name := texts.get("%B", texts.get("%b"))) is not None:
+        numbers = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 9)}
+        month = lookup(locate(name.lower(), Levels.of(list(numbers))), [*numbers.values(), float("nan")])
+    position = locate(month, Levels.of(range(1, 13)))
+    lengths = calendar.mdays[1:]
+    leap_days = _leap_days(year - (month <= 2))
+    last = lookup(position, [*lengths, float("nan")]) + (month == 2) * (_leap_days(year) - leap_days)
+    earlier_months = lookup(position, [sum(lengths[:count]) for count in range(13)])
+    days = (year - 1970) * 365 + (leap_days - calendar.leapdays(1, 1970)) + earlier_months + (day - 1)
+    return where((year >= _FIRST_YEAR) & day.is_between(1, last), days, None)
+
+
+def _leap_days(year: Expr) -> Expr:
+    """Up to the end of the year."""
+    return year // 4 - year // 100 + year // 400
+
+
+def _microseconds(texts: dict[str, Expr], number: Callable[..., Expr]) -> Expr:
+    """Since midnight, or null if no clock shows that."""
+    hour, minute, second = (part.fill_null(0) for part in (number("%H", "%I"), number("%M"), number("%S")))
+    if "%p" in texts:
+        half = texts["%p"].slice(0, 1)
+        afternoon = (half == "p") | (half == "P")
+        hour = where(half == "", hour, where(hour.is_between(1, 12), hour + (afternoon - (hour == 12)) * 12, None))
+    # The small excess keeps a whole microsecond from rounding down.
+    micros = (hour * 60 + minute) * 60e6 + apply("floor", second * 1e6 + 1e-4)
+    return where((hour < 24) & (minute < 60) & (second < 61), micros, None)
+
+
+def _offset(text: Expr) -> Expr:
+    hours, minutes = text.slice(1, 2), where(text.contains(":"), text.slice(4, 2), text.slice(3, 2))
+    length = Expr("digits", Type.NUMBER, (hours,)) * 60 + Expr("digits", Type.NUMBER, (minutes,)).fill_null(0)
+    return (length * where(text.starts_with("-"), -60e6, 60e6)).fill_null(0)

@@ -1,0 +1,191 @@
+"""Rewrites a program into the operations that SQL has.
+
+Blocks become columns, constants are folded, and a check becomes a condition on each output behind it. Besides
+operations that have a template, the result holds these:
+
+- `table`: `values[position of the arguments in levels]`, the last value being for unseen keys;
+- `in`: whether the argument is one of `keys`;
+- `sum` and `any`: the arguments added left to right, and whether any of them is true.
+"""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from foldwise.engines.batch import Batch
+from foldwise.engines.frames import open_frame
+from foldwise.engines.sql import dates, patterns
+from foldwise.engines.sql.dialects import Dialect, Inexpressible
+from foldwise.program.builders import entries_of, lookup, where
+from foldwise.program.expression import Expr, apply, literal
+from foldwise.program.node import rewrite, walk
+from foldwise.program.operations import OPERATIONS, Type
+from foldwise.program.values import TEXT, Floats, Levels, Plain, concatenate, plain, positions, take
+
+INLINE_LEVELS = 32  # more than this are joined, not listed in a CASE
+_TERMS_A_SUM = 100  # parsers limit the depth of an expression
+_LAST_DIGITS = 1e-13
+_APPROXIMATE = frozenset({"log", "log1p", "exp", "power", "sin", "cos", "atan2"})
+_FIXED_ZONE = re.compile(r"UTC|([+-])(\d\d):(\d\d)")
+# PostgreSQL would take these for abbreviations, which have no summer time.
+_ZONES = {"CET": "Europe/Brussels", "MET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
+_LACKING = {"hash": "hash text, as it has no MD5", "local_time": "convert between time zones"}
+
+
+class Lowering:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._lowered: dict[Expr, Expr] = {}
+        self._failures: dict[Expr, tuple[Expr, ...]] = {}
+
+    def column(self, output: Expr) -> Expr:
+        """One output column, null wherever Python would raise."""
+        for node in walk([output], self._lowered.__contains__):
+            if node not in self._lowered:
+                self._add(node)
+        value, failures = self._lowered[output], self._failures[output]
+        return where(Expr("any", Type.BOOLEAN, failures), None, value) if failures else value
+
+    def _add(self, node: Expr) -> None:
+        args = [self._lowered[x] for x in node.args]
+        failures = dict.fromkeys(failure for x in node.args for failure in self._failures[x])
+        if node.op == "require":
+            failures[_simplified(~args[1])] = None
+        self._failures[node] = tuple(failures)
+        expanded = self._expanded(node.with_args(args))
+        (self._lowered[node],) = rewrite([expanded], _simplified, set(args).__contains__)
+
+    def _expanded(self, node: Expr) -> Expr:
+        args, params = node.args, node.params
+        match node.op:
+            case "require":
+                return args[0]
+            case _ if _is_constant(node):
+                return node
+            case "modulo":
+                return args[0] - args[1] * (args[0] // args[1])
+            case "weighted_sum":
+                return _sum(params["constant"], args, params["weights"].tolist())
+            case "pick":
+                return _pick(args[0], params["index"])
+            case "lookup" if len(args) == 2:
+                return _cell(params["values"], *args)
+            case "bucket":
+                return _bucket(args[0], params["edges"])
+            case "to_number":
+                return node.with_args([args[0].strip()])
+            case "parse_time":
+                return dates.parse_time(args[0], params["format"], node.type, self.dialect)
+            case "count_matches" if self.dialect.name != "duckdb":
+                return patterns.count_matches(args[0], params["pattern"], self.dialect)
+            case "local_time" if fixed := _FIXED_ZONE.fullmatch(params["zone"]):
+                minutes = int(f"{fixed[1]}1") * (int(fixed[2]) * 60 + int(fixed[3])) if fixed[1] else 0
+                return (args[0].retyped(Type.NUMBER) + minutes * 60e6).retyped(Type.TIME)
+            case "kernel" if not hasattr(params["kernel"], "sql"):
+                raise Inexpressible("run this step's Python code", params["step"])
+            case op if op in _LACKING and op not in self.dialect.templates:
+                raise Inexpressible(_LACKING[op])
+            case "local_time":
+                return apply("local_time", *args, zone=_ZONES.get(params["zone"], params["zone"]))
+        return node
+
+
+def _simplified(node: Expr) -> Expr:
+    if _is_constant(node):
+        (value,) = pa.array(plain(Batch.of(open_frame([[0]]), {}).values([node])[0]), from_pandas=True).to_pylist()
+        return Expr("literal", node.type, value=value)
+    match node.op, node.args:
+        case "locate", keys:
+            levels = node.params["levels"]
+            return Expr("table", Type.NUMBER, keys, levels=levels, values=np.arange(len(levels) + 1.0))
+        case "lookup", (position,):
+            return _table(position, node.params["values"], node.type)
+        case "less", (table, bound) if table.op == "table" and bound.op == "literal":
+            values, limit = table.params["values"], bound.params["value"]
+            if limit is not None and not np.isnan(values).any():
+                hit = _has_key(table, values < limit)
+                return node if hit is None else ~hit[0].fill_null(False) if hit[1] else hit[0].fill_null(False)
+        case "not", (negation,) if negation.op == "not":
+            return negation.args[0]
+    return node
+
+
+def _is_constant(node: Expr) -> bool:
+    foldable = node.op in OPERATIONS and node.op not in ("kernel", "scatter")
+    return foldable and bool(node.args) and all(x.op == "literal" for x in node.args)
+
+
+def _table(position: Expr, values: Plain, type: Type | None) -> Expr:
+    """A lookup by position. Lookups of lookups become one."""
+    padded = concatenate([values, pa.nulls(1, TEXT) if type is Type.TEXT else np.array([np.nan])])
+    if position.op != "table":
+        return Expr("table", type, (position,), levels=_positions(len(values)), values=padded)
+    chosen = take(padded, positions(position.params["values"], null=len(values)))
+    return Expr("table", type, position.args, levels=position.params["levels"], values=chosen)
+
+
+@functools.lru_cache(64)
+def _positions(count: int) -> Levels:
+    """One object for each count, so that lookups by one position share a join."""
+    return Levels((np.arange(count, dtype=np.float64),))
+
+
+def _cell(values: Floats, row: Expr, column: Expr) -> Expr:
+    """A narrow table is looked up a column at a time, which lists each key once."""
+    width = values.shape[1]
+    if width > INLINE_LEVELS:
+        return lookup(row * width + column, values.ravel())
+    cell = literal(None)
+    for index in reversed(range(width)):
+        cell = where(column == index, lookup(row, values[:, index]), cell)
+    return cell
+
+
+def _has_key(table: Expr, wanted: Plain) -> tuple[Expr, bool] | None:
+    """A short test of the table's key that is true just where it finds a wanted value, or else just where it does not.
+
+    The flag tells which, being true for the second.
+    """
+    negated = bool(wanted[-1])
+    rows = np.flatnonzero(wanted[:-1] != negated)
+    if len(table.args) > 1 or len(rows) > INLINE_LEVELS:
+        return None
+    keys = table.params["levels"].take(rows).keys
+    present = tuple(key for key in keys if key is not None)
+    tests = [Expr("in", Type.BOOLEAN, table.args, keys=present)] * bool(present)
+    tests += [table.args[0].is_null()] * (None in keys)
+    return (Expr("any", Type.BOOLEAN, tuple(tests)) if tests else literal(False)), negated
+
+
+def _pick(block: Expr, index: int) -> Expr:
+    if block.op == "columns":
+        return _pick(block.args[0], int(block.params["indices"][index]))
+    if block.op != "scatter":
+        return Expr("pick", Type.NUMBER, (block,), index=index)
+    column = literal(0)
+    for position, value in entries_of(block):
+        hit = _has_key(position, position.params["values"] == index) if position.op == "table" else None
+        test, negated = hit or (position == index, False)
+        column = where(test, column, value) if negated else where(test, value, column)
+    return column
+
+
+def _sum(constant: float, terms: Sequence[Expr], weights: Sequence[float]) -> Expr:
+    products = [term if weight == 1 else term * weight for term, weight in zip(terms, weights, strict=True)]
+    total = literal(constant)
+    for start in range(0, len(products), _TERMS_A_SUM):
+        total = Expr("sum", Type.NUMBER, (total, *products[start : start + _TERMS_A_SUM]))
+    return total
+
+
+def _bucket(x: Expr, edges: Floats) -> Expr:
+    """Learned edges lie on training values, which must not slip below them where a logarithm's last digit differs."""
+    if len(edges) and any(node.op in _APPROXIMATE for node in walk([x])):
+        with np.errstate(over="ignore"):
+            gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
+        spacing = np.minimum(np.minimum(gaps[:-1], gaps[1:]), 1)
+        edges = np.sort(edges - _LAST_DIGITS * np.maximum(np.abs(edges), spacing))
+    return apply("bucket", x, edges=edges)

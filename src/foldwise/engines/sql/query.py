@@ -1,0 +1,140 @@
+"""One statement: its CTEs for stages, for long lists of levels and for kernels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+from foldwise.engines.sql.dialects import Dialect, Inexpressible
+from foldwise.engines.sql.lowering import Lowering
+from foldwise.engines.sql.stages import Stages
+from foldwise.engines.sql.syntax import Syntax, Tree
+from foldwise.engines.sql.writer import Writer, python_values
+from foldwise.errors import FoldwiseError, listed
+from foldwise.program.expression import Expr
+from foldwise.program.names import unused
+from foldwise.program.node import inputs_of
+from foldwise.program.operations import Type
+
+
+@dataclass
+class _Lookup:
+    name: str
+    keys: list[tuple[Type | None, Any]]
+    values: list[tuple[Type | None, Any]] = field(default_factory=list)
+
+
+class Query:
+    def __init__(self, dialect: Dialect, table: str, tables: Mapping[str, Any]) -> None:
+        self.syntax = Syntax(dialect)
+        self.lowering = Lowering(dialect)
+        self.tables = tables
+        self._ctes: dict[str, Tree] = {}
+        self._lookups: dict[tuple[int, ...], _Lookup] = {}
+        self._taken = {self.syntax.table(name).name.casefold() for name in (table, *tables)}
+
+    def select(
+        self, table: str, columns: Mapping[str, Expr], form: Callable[[Writer, Expr], Tree], carried: Sequence[str] = ()
+    ) -> Tree:
+        """A SELECT of lowered columns, each in the given form, after adding the CTEs that it needs."""
+        self._check_apart([*carried, *(column.name for column in inputs_of(columns.values()))])
+        stages = Stages(self.syntax, table, carried)
+        writer = Writer(stages, self)
+        writer.write(list(columns.values()))
+        outputs = {name: form(writer, x) for name, x in columns.items()}
+        names = [self.new_name("stage" if number else "inputs") for number in range(len(stages))]
+        *earlier, last = stages.selects(outputs, names)
+        self._ctes |= zip(names, earlier, strict=True)
+        return last
+
+    def text(self, select: Tree) -> str:
+        dialect = self.syntax.dialect
+        ctes = [_cte(lookup.name, self._levels(lookup), dialect.inlines or None) for lookup in self._lookups.values()]
+        ctes += [_cte(name, tree) for name, tree in self._ctes.items()]
+        select.set("with_", exp.With(expressions=ctes) if ctes else None)
+        return self.syntax.render(select)
+
+    def add(self, stem: str, select: Tree) -> str:
+        name = self.new_name(stem)
+        self._ctes[name] = select
+        return name
+
+    def new_name(self, stem: str) -> str:
+        return unused(f"fw_{stem}", self._taken)
+
+    def of_levels(self, table: Expr) -> tuple[str, int]:
+        levels = table.params["levels"]
+        key = (id(levels), *map(id, table.args))
+        if key not in self._lookups:
+            keys = [(x.type, python_values(column)) for x, column in zip(table.args, levels.columns, strict=True)]
+            self._lookups[key] = _Lookup(self.new_name("levels"), keys)
+        lookup = self._lookups[key]
+        lookup.values.append((table.type, python_values(table.params["values"][:-1])))
+        return lookup.name, len(lookup.values)
+
+    def of_kernel(self, kernel: Expr, table: str) -> str:
+        sql = kernel.params["kernel"].sql(KernelQuery(self, kernel, table))
+        return self.add("joined", sqlglot.parse_one(sql, read="duckdb"))
+
+    def _levels(self, lookup: _Lookup) -> Tree:
+        columns = {f"a{number}": key for number, key in enumerate(lookup.keys)}
+        columns |= {f"v{number}": value for number, value in enumerate(lookup.values, 1)}
+        cells = [exp.alias_(exp.Literal.number(1), "v0")]
+        for index, (name, (type, _)) in enumerate(columns.items()):
+            cell = self.syntax.fill("cell", index=exp.Literal.number(index))
+            cells.append(exp.alias_(self.syntax.fill("as text" if type is Type.TEXT else "as double", cell), name))
+        select = self.syntax.rows([values for _, values in columns.values()])
+        select.set("expressions", cells)
+        return select
+
+    def _check_apart(self, names: Sequence[str]) -> None:
+        """The database would read two such columns as one."""
+        dialect = self.syntax.dialect
+        seen: dict[bytes, str] = {}
+        for name in names:
+            spelling = name.encode()[: dialect.max_name_bytes]
+            first = seen.setdefault(spelling if dialect.name == "postgres" else spelling.lower(), name)
+            if first != name:
+                raise FoldwiseError(
+                    f"{dialect.title} cannot tell the columns {listed([first, name])} apart. Rename one."
+                )
+
+
+class KernelQuery:
+    """What a kernel's `sql(query)` method writes its SELECT with.
+
+    The SELECT is in DuckDB's dialect. It has the kernel's arguments as a0, a1, ... and its results as v0, v1, ...,
+    in at most one row for the same arguments. Arguments with no row get nulls. Numbers, booleans and times (in
+    microseconds) are doubles.
+    """
+
+    def __init__(self, query: Query, kernel: Expr, table: str) -> None:
+        self.dialect = query.syntax.dialect.name
+        self.tables = query.tables
+        self._query, self._kernel, self._table = query, kernel, table
+
+    def arguments(self) -> str:
+        """The name of a CTE of the distinct arguments."""
+        columns = {f"a{number}": x for number, x in enumerate(self._kernel.args)}
+        return self._query.add("asked", self._query.select(self._table, columns, Writer.typed).distinct(copy=False))
+
+    def select(self, table: str, columns: Mapping[str, Expr]) -> str:
+        """The name of a CTE that computes the columns from another table."""
+        try:
+            lowered = {name: self._query.lowering.column(x) for name, x in columns.items()}
+        except Inexpressible as error:
+            raise self.refusal(str(error)) from None
+        return self._query.add("events", self._query.select(table, lowered, Writer.typed))
+
+    def number(self, value: float) -> str:
+        return self._query.syntax.number(value)
+
+    def refusal(self, what: str) -> Exception:
+        """`what` follows the words "PostgreSQL cannot"."""
+        return Inexpressible(what, self._kernel.params["step"])
+
+
+def _cte(name: str, select: Tree, materialized: bool | None = None) -> Tree:
+    return exp.CTE(this=select, alias=exp.TableAlias(this=exp.to_identifier(name)), materialized=materialized)

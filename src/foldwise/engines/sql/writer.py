@@ -1,0 +1,248 @@
+"""Turns lowered expressions into SQL trees, naming each value that would otherwise be written more than once."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from foldwise.engines.sql.lowering import INLINE_LEVELS
+from foldwise.engines.sql.magnitudes import LARGEST, TINIEST, Magnitude, magnitude
+from foldwise.engines.sql.patterns import letter_cases
+from foldwise.engines.sql.stages import SOURCE, Stages
+from foldwise.engines.sql.syntax import Tree, chain
+from foldwise.program.expression import Expr
+from foldwise.program.node import walk
+from foldwise.program.operations import TEMPORAL, Type
+
+_DEEPEST = 5  # operations in one expression, for readers and for SQLite's small parser stack
+_BRANCHES = 16  # comparisons in one CASE of a bucket
+_ON_BOOLEANS = frozenset({"not", "and", "or", "is_null", "any", "coalesce", "least", "greatest", "where"})
+_SUFFIXES = {
+    "input": "in", "add": "plus", "subtract": "minus", "multiply": "times", "divide": "over", "coalesce": "filled",
+    "where": "case", "table": "mapped", "retype": "value", "kernel": "joined", "pick": "joined", "in": "listed",
+}  # fmt: skip
+
+
+class Joins(Protocol):
+    """Each method gives the name of a CTE with the key columns a0, a1, ... and the value columns v0, v1, ..."""
+
+    def of_levels(self, table: Expr) -> tuple[str, int]:
+        """Also gives the number of the table's value column. Column v0 is never null."""
+
+    def of_kernel(self, kernel: Expr, table: str) -> str: ...
+
+
+class Writer:
+    def __init__(self, stages: Stages, joins: Joins) -> None:
+        self.stages, self.joins = stages, joins
+        self.syntax, self.dialect = stages.syntax, stages.syntax.dialect
+        self._trees: dict[Expr, Tree] = {}
+        self._depths: dict[Expr, int] = {}
+        self._sizes: dict[Expr, Magnitude] = {}
+        self._joined: set[str] = set()
+
+    def write(self, roots: Sequence[Expr]) -> None:
+        order = walk(roots)
+        uses = Counter([*roots, *(x for node in order for x in node.args)])
+        for node in order:
+            size = magnitude(node, [self._sizes[x] for x in node.args])
+            self._sizes[node] = size.guarded()
+            self._trees[node] = self._tree(node, size)
+            self._depths[node] = 1 + max((self._depths[x] for x in node.args), default=0)
+            if node.op == "input" or uses[node] > 1 or self._depths[node] >= _DEEPEST:
+                self._name(node)
+
+    def value(self, node: Expr, repeated: bool = False) -> Tree:
+        """The node as a number or as text. A whole constant is bare, as the operand beside it is a double."""
+        if repeated:
+            self._name(node)
+        if node.op == "literal" and node.params["value"] is not None:
+            return self.syntax.constant(node.params["value"])
+        tree = self._trees[node]
+        return self.syntax.fill("as number", tree) if node.type is Type.BOOLEAN else tree.copy()
+
+    def typed(self, node: Expr, repeated: bool = False) -> Tree:
+        """The same, but a constant too has its type."""
+        tree = self.value(node, repeated)
+        bare = node.op == "literal" and node.params["value"] is not None
+        return self._cast(tree, Type.TEXT if node.type is Type.TEXT else Type.NUMBER) if bare else tree
+
+    def result(self, node: Expr) -> Tree:
+        """The node as users see it."""
+        if node.type not in TEMPORAL:
+            return self.typed(node)
+        template = f"write {node.type}"
+        return self.syntax.fill(template, self.typed(node, self.syntax.mentions(template)["a"] > 1))
+
+    def _name(self, node: Expr) -> None:
+        tree = self._trees[node]
+        if node.op != "literal" and node.type is not Type.BLOCK and not isinstance(tree, exp.Column):
+            self._trees[node] = self._named(tree, node)
+        self._depths[node] = 0
+
+    def _named(self, tree: Tree, node: Expr) -> Tree:
+        return self.stages.name(tree, node.sources[0] if node.sources else "", _SUFFIXES.get(node.op, node.op))
+
+    def _cast(self, tree: Tree, type: Type | None) -> Tree:
+        if type is Type.BOOLEAN:
+            return self.syntax.fill("as boolean", self.syntax.fill("as double", tree))
+        return self.syntax.fill("as text" if type is Type.TEXT else "as double", tree)
+
+    def _tree(self, node: Expr, size: Magnitude) -> Tree:
+        args, params = node.args, node.params
+        match node.op:
+            case "input":
+                column = exp.column(self.syntax.identifier(params["column"].name), SOURCE)
+                return self.syntax.fill(f"read {node.type}", column)
+            case "literal" if node.type is Type.BOOLEAN and params["value"] is not None:
+                return exp.Boolean(this=bool(params["value"]))
+            case "literal":
+                return self._cast(self.syntax.constant(params["value"]), node.type)
+            case "retype":
+                return self._from_number(self.typed(args[0]), node)
+            case "add" | "subtract" | "multiply" | "divide" | "power":
+                return self._arithmetic(node, size)
+            case "sum":
+                return self._sum(node, size)
+            case "any":
+                return chain(exp.Or, [self._trees[x].copy() for x in args])
+            case "in":
+                keys = [self.syntax.constant(key) for key in params["keys"]]
+                key = self.value(args[0])
+                return chain(exp.EQ, [key, *keys]) if len(keys) == 1 else exp.In(this=_atom(key), expressions=keys)
+            case "concat":
+                parts = [part for x in args for part in (self.syntax.text(params["separator"]), self.value(x))]
+                return chain(exp.DPipe, parts[1:])
+            case "bucket":
+                return self._cast(self._bucket(self.value(args[0], True), params["edges"], 0), node.type)
+            case "table":
+                return self._listed(node) if len(params["levels"]) <= INLINE_LEVELS else self._looked_up(node)
+            case "kernel":
+                name = self._join(self.joins.of_kernel(node, self.stages.table), args, [True] * len(args))
+                return exp.to_identifier(name) if node.type is Type.BLOCK else self._kernel_column(name, 0, node)
+            case "pick":
+                return self._kernel_column(self._trees[args[0]].name, params["index"], node)
+            case "date_part":
+                return self._filled(params["part"], node)
+            case "slice":
+                return self._filled("slice", node, first=params["start"] + 1, length=params["length"])
+            case "lower" if self.syntax.mentions("lower")["p_small"]:
+                return self._filled("lower", node, **letter_cases())
+        return self._filled(node.op, node, **params)
+
+    def _filled(self, template: str, node: Expr, **params: Any) -> Tree:
+        mentions = self.syntax.mentions(template)
+        args = []
+        for blank, x in zip("abc", node.args, strict=False):
+            if mentions[blank] > 1:
+                self._name(x)
+            as_boolean = node.op in _ON_BOOLEANS and (node.type is Type.BOOLEAN or (node.op, blank) == ("where", "a"))
+            args.append(self._trees[x] if as_boolean and x.type is Type.BOOLEAN else self.value(x))
+        constants = {
+            name: exp.Literal.number(value) if isinstance(value, int) else self.syntax.constant(value)
+            for name, value in params.items()
+        }
+        tree = self.syntax.fill(template, *args, **constants)
+        if node.op == "where" and node.type is not Type.BOOLEAN and all(x.op == "literal" for x in node.args[1:]):
+            return tree if node.type is Type.TEXT else self._cast(tree, node.type)
+        return tree
+
+    def _from_number(self, tree: Tree, node: Expr) -> Tree:
+        return self.syntax.fill("as boolean", tree) if node.type is Type.BOOLEAN else tree
+
+    def _arithmetic(self, node: Expr, size: Magnitude) -> Tree:
+        left, right = node.args
+        factor = right.params["value"] if right.op == "literal" else None
+        guarded = size.overflows or (size.underflows and self.dialect.raises_out_of_range)
+        template, limits = f"guarded {node.op}" if guarded else node.op, {}
+        if guarded and factor and f"{node.op} within" in self.dialect.templates:
+            template, limits = f"{node.op} within", _limits(node.op, abs(factor))
+        args = [self.value(left, guarded), self.value(right, guarded)]
+        if node.op == "divide" and not factor:
+            args[1] = self.syntax.fill("nonzero", self.typed(right, True))
+        return self.syntax.fill(template, *args, **{name: self.syntax.constant(x) for name, x in limits.items()})
+
+    def _sum(self, node: Expr, size: Magnitude) -> Tree:
+        share = LARGEST / (len(node.args) + 1)
+        foreseen = size.overflows and self.dialect.raises_out_of_range
+        large = [x for x in node.args if foreseen and self._sizes[x].most > share]
+        sizes = [self.syntax.fill("abs", self.typed(x, True)) for x in large]
+        total = chain(exp.Add, [self.typed(node.args[0]), *map(self.value, node.args[1:])])
+        if sizes:
+            safe = chain(
+                exp.LTE, [exp.func("GREATEST", *sizes, dialect=self.dialect.name), self.syntax.constant(share)]
+            )
+            return exp.Case(ifs=[exp.If(this=safe, true=total)])
+        return self.syntax.fill("finite", self._named(total, node)) if size.overflows else total
+
+    def _bucket(self, x: Tree, edges: Sequence[float], passed: int) -> Tree:
+        """Nested, so that a row meets few comparisons however many edges there are."""
+        if not len(edges):
+            return exp.Case(ifs=[exp.If(this=x.copy().is_(exp.Null()).not_(), true=self.syntax.constant(passed))])
+        stride = math.ceil(len(edges) / _BRANCHES)
+        cuts = range(0, len(edges), stride)
+
+        def branch(test: type[exp.Binary], cut: int, start: int, end: int) -> Tree:
+            inner = edges[start:end]
+            count = self._bucket(x, inner, passed + start) if len(inner) else self.syntax.constant(passed + start)
+            return exp.If(this=test(this=x.copy(), expression=self.syntax.constant(float(edges[cut]))), true=count)
+
+        below = [branch(exp.LT, cut, max(cut - stride + 1, 0), cut) for cut in cuts]
+        return exp.Case(ifs=[*below, branch(exp.GTE, cuts[-1], cuts[-1] + 1, len(edges))])
+
+    def _listed(self, node: Expr) -> Tree:
+        *values, default = python_values(node.params["values"])
+        keys = [self.value(x, True) for x in node.args]
+        branches = []
+        for level, value in zip(node.params["levels"].keys, values, strict=True):
+            tests = [
+                self.syntax.fill("is_null", key)
+                if part is None
+                else chain(exp.EQ, [key.copy(), self.syntax.constant(part)])
+                for key, part in zip(keys, level if len(keys) > 1 else [level], strict=True)
+            ]
+            branches += [exp.If(this=chain(exp.And, tests), true=self.syntax.constant(value))] * (value != default)
+        otherwise = self.syntax.constant(default)
+        tree = exp.Case(ifs=branches, default=None if default is None else otherwise) if branches else otherwise
+        return tree if branches and node.type is Type.TEXT else self._cast(tree, node.type)
+
+    def _looked_up(self, node: Expr) -> Tree:
+        name, number = self.joins.of_levels(node)
+        self._join(name, node.args, [None in python_values(column) for column in node.params["levels"].columns])
+        unseen = self.syntax.fill("is_null", exp.column("v0", name))
+        default = self.syntax.constant(python_values(node.params["values"][-1:])[0])
+        return self._named(self.syntax.fill("where", unseen, default, exp.column(f"v{number}", name)), node)
+
+    def _kernel_column(self, name: str, number: int, node: Expr) -> Tree:
+        column = self._cast(exp.column(f"v{number}", name), node.type)
+        return self._named(column, node)
+
+    def _join(self, name: str, keys: Sequence[Expr], nullable: Sequence[bool]) -> str:
+        if name not in self._joined:
+            self._joined.add(name)
+            tests = [
+                self.syntax.fill(
+                    "same" if with_null else "equal", self.typed(key, True), exp.column(f"a{number}", name)
+                )
+                for number, (key, with_null) in enumerate(zip(keys, nullable, strict=True))
+            ]
+            self.stages.join(name, chain(exp.And, tests))
+        return name
+
+
+def python_values(column: Any) -> list[Any]:
+    return (pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column).to_pylist()
+
+
+def _atom(tree: Tree) -> Tree:
+    return exp.Paren(this=tree) if isinstance(tree, exp.Binary) else tree
+
+
+def _limits(op: str, factor: float) -> dict[str, float]:
+    """The sizes between which multiplying or dividing by the factor stays in range."""
+    least, most = (x / factor if op == "multiply" else x * factor for x in (TINIEST, LARGEST))
+    return {"least": least, "most": LARGEST if most > LARGEST else math.nextafter(most, 0)}
