@@ -3,50 +3,61 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foldwise.program.formula import col
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, everything
-from foldwise.program.statistic import gather
 from foldwise.program.step import Step
 from foldwise.recipe.recipe import Recipe
 from foldwise.search.models import needs_of
-from foldwise.search.profile import profile
-from foldwise.search.trials import sampled_rows
-from foldwise.steps.choose import Drop
-from foldwise.steps.derive import Derive
-from foldwise.steps.impute import Impute
-from foldwise.steps.onehot import OneHot
-from foldwise.steps.scale import Scale
+from foldwise.search.problem import problem_of
+from foldwise.search.profile import Kind
+from foldwise.search.shapes import learn_shapes
+from foldwise.search.survey import LEFT_OUT, Survey, survey_of
+from foldwise.search.treatments import Treatments
 
 
 class Auto(Step):
-    """Profiles each column and runs the steps that suit it and the model."""
+    """Profiles each column and runs the ordinary steps that suit it and the model. `describe()` says why.
+
+    Args:
+        model: "linear", "trees", "distance", or the estimator that will get the features.
+        overrides: What to take a column for, by name: "number", "category", "date" or "text"; or "keep" to pass it
+            through, or "drop".
+    """
 
     columns: Columns = everything()
     model: Any = "linear"
-    overrides: Mapping[str, Any] | None = None
+    overrides: Mapping[str, Kind] | None = None
 
     async def fit(self, scope: Scope) -> None:
-        needs, rows, columns = needs_of(self.model), await sampled_rows(scope, 20_000), scope.select(self.columns)
-        found = await gather(profile(name, x, rows, (self.overrides or {}).get(name)) for name, x in columns.items())
-        profiles = dict(zip(columns, found, strict=True))
-
-        def named(*kinds: str) -> list[str]:
-            return [name for name, seen in profiles.items() if seen.kind in kinds and not seen.format]
-
-        dates = [name for name, seen in profiles.items() if seen.format]
-        numbers = named("number", "date")
-        formulas = {name: col(name).as_number() for name in numbers}
-        if needs.family != "trees":
-            formulas |= {f"{name}_log": col(name).signed_log() for name in numbers if profiles[name].heavy_tailed}
-        steps: list[Step] = [Drop(named("id", "constant", "drop", "text") + dates), Derive(formulas)]
-        if not needs.takes_nulls:
-            steps += [Impute(list(formulas), indicator=True), Scale(list(formulas))]
-        await scope.run([*steps, OneHot(named("category", "ordered"), max_levels=100)])
-        for name, seen in profiles.items():
-            scope.note(name, why=seen.what)
+        survey = await survey_of(scope, self.columns, needs_of(self.model), self.overrides)
+        if scope.roles.target is not None and (problem := await problem_of(scope, survey.rows)):
+            await learn_shapes(survey, problem)
+        await treat(survey)
 
 
-def auto(model: Any = "linear", *, before: Sequence[Step] = (), overrides: Any = None, **options: Any) -> Recipe:
-    """An unfitted Recipe that picks each column's treatment when it is fitted."""
+def auto(
+    model: Any = "linear", *, before: Sequence[Step] = (), overrides: Mapping[str, Kind] | None = None, **options: Any
+) -> Recipe:
+    """An unfitted Recipe of the steps `before`, then `Auto`. The other options are the Recipe's."""
+    needs_of(model)
     return Recipe([*before, Auto(model=model, overrides=overrides)], **options)
+
+
+async def treat(survey: Survey, terms: Sequence[Step] = ()) -> None:
+    """Runs the treatments, with any `terms` once the numbers are clean, and notes each column's reason."""
+    scope, needs = survey.scope, survey.needs
+    treatments = Treatments(survey.columns, survey.rows.height, scope.roles.target is not None, survey.coordinates)
+    await scope.run([*treatments.cleaning(needs), *terms, *treatments.encoding(needs)])
+    for name, seen in survey.found.items():
+        done = treatments.said[name]
+        if seen.kind in LEFT_OUT or (name not in survey.columns and seen.kind not in ("date", "keep")):
+            done = ["left out"]
+        elif seen.kind == "date":
+            done = ["its trend, its cycles and its gaps to other dates"]
+        elif seen.kind == "keep":
+            done = ["passed through"]
+        elif seen.kind == "ordered":
+            done = ["ranked", *done]
+        elif survey.columns[name].coded:
+            done = [*done, "also as a category, since single values matter"]
+        scope.note(name, why=f"{seen.what}: {', '.join(done)}")

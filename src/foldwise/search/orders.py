@@ -8,7 +8,8 @@ _SCALES = [
     "none|very low|low|medium|moderate|high|very high|critical",
     "xxs|xs|s|m|l|xl|xxl|xxxl",
     "tiny|very small|small|medium|large|very large|huge",
-    "strongly disagree|disagree|somewhat disagree|neutral|neither agree nor disagree|somewhat agree|agree|strongly agree",
+    "strongly disagree|disagree|somewhat disagree|neutral|neither agree nor disagree|"
+    + "somewhat agree|agree|strongly agree",
     "very dissatisfied|dissatisfied|neutral|satisfied|very satisfied",
     "never|rarely|occasionally|sometimes|often|usually|always",
     "none|mild|moderate|severe",

@@ -1,7 +1,8 @@
 """What kind of thing each column holds."""
 
+import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -9,9 +10,11 @@ import polars as pl
 import pyarrow.compute as pc
 
 from foldwise.engines.batch import Batch
+from foldwise.errors import FoldwiseError
 from foldwise.program.date_formats import infer_format
 from foldwise.program.expression import Expr
 from foldwise.program.operations import TEMPORAL, Type
+from foldwise.program.target import refuse_labelled
 from foldwise.program.totals import Groups, TooManyLevels, Totals
 from foldwise.program.values import Floats, Plain
 from foldwise.search.orders import natural_order
@@ -24,13 +27,14 @@ _MIN_ROWS_FOR_ID = 50
 _ID_SHARE = 0.95  # of rows with a value of their own
 _TEXT_SHARE, _TEXT_WORDS, _PROSE_WORDS, _LABEL_WORDS = 0.5, 2.5, 8, 1.5
 _HEAVY_SKEW = 2.5
+_TAIL = 0.002
 _INSPECTED_LEVELS = 200
 _ID_NAME = re.compile(r"(^|_)(id|uuid|key)$|^id_|^(index|row|row_(number|num|nr)|unnamed_0|)$")
 _CODE_NAME = re.compile(r"(^|_)(id|key|code|zip|zipcode|postcode|sku)$|^(id|zip)_")
 _DECIMAL = r"^\s*[-+]?(\d+\.?\d*|\.\d+)\s*$"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profile:
     kind: Kind
     what: str  # in words, for `describe()`
@@ -40,6 +44,34 @@ class Profile:
     wordy: bool = False  # labels made of several words, which they may share
     order: tuple[str, ...] = ()
     format: str | None = None
+    labelled: bool = False  # it was learned from the target
+    coded: bool = False  # a number that is also treated as a category
+    curved: bool = True  # a straight line may not do
+    present: Floats = field(default_factory=lambda: np.empty(0))  # the sample's numbers, ascending
+
+    def knots(self, count: int) -> list[float]:
+        """Quantiles, closer together in the tails. A value that fills many rows takes only one of them."""
+        values, rows = np.unique(self.present, return_counts=True)
+        if len(values) > count:
+            share = np.minimum(rows, len(self.present) / count).cumsum()
+            even = np.linspace(0, 1, count)
+            levels = np.clip((even + (1 - np.cos(np.pi * even)) / 2) / 2, _TAIL, 1 - _TAIL)
+            values = np.unique(values[np.searchsorted(share, levels * share[-1])])
+        return _readable(values)
+
+    def fences(self) -> list[float]:
+        """Bounds that only outliers pass: half as far again as the bulk of the values reaches."""
+        skipped = int(len(self.present) * _TAIL) if self.distinct > FEW_LEVELS else 0
+        low, high = self.present[[skipped, -1 - skipped]]
+        return _readable(np.array([low, high]) + (high / 2 - low / 2) * np.array([-1, 1]))
+
+
+def _readable(ascending: Floats) -> list[float]:
+    """Rounded to the digits that tell them well apart, since `to_code()` prints them."""
+    if len(ascending) < 2 or not 0 < (gap := np.diff(ascending).min()) < np.inf:
+        return []
+    rounded = (round(value, 1 - math.floor(math.log10(gap))) for value in ascending.tolist())
+    return [int(value) if value.is_integer() and abs(value) < 2**53 else value for value in rounded]
 
 
 async def profile(name: str, x: Expr, rows: Batch, kind: Kind | None = None) -> Profile:
@@ -51,7 +83,9 @@ async def profile(name: str, x: Expr, rows: Batch, kind: Kind | None = None) -> 
     if x.op == "pick":
         return Profile("keep", "already encoded")
     found = await (_of_text(name, x, rows) if x.type is Type.TEXT else _of_numbers(name, x, rows))
-    return found if kind in (None, found.kind) else replace(found, kind=kind, what=f"{kind}, as asked")
+    if kind is None or found.kind == "constant":
+        return found
+    return replace(found, kind=kind, what=found.what if kind == found.kind else f"{kind}, as asked", wordy=False)
 
 
 def words_of(name: str) -> str:
@@ -66,11 +100,11 @@ async def _of_numbers(name: str, x: Expr, rows: Batch) -> Profile:
     has_nulls = len(present) < len(values)
     if distinct + has_nulls < 2 and await _levels(x, limit=1):
         return Profile("constant", "constant" if distinct else "always null")
-    found = Profile("number", "number", distinct, has_nulls)
+    found = Profile("number", "number", distinct, has_nulls, labelled=_is_labelled(name, x), present=present)
     if x.type in TEMPORAL:
         return replace(found, kind="date", what="date")
     if x.type is Type.CATEGORY:
-        return replace(found, kind="category", what=f"category of {distinct:,} levels")
+        return replace(found, kind="category", what="category")
     words, whole = words_of(name), distinct > 2 and bool((present == np.floor(present)).all())
     if whole and _ID_NAME.search(words) and _unique(distinct, len(present)):
         return replace(found, kind="id", what="id")
@@ -121,6 +155,14 @@ def _date_format(name: str, levels: Plain, some: list[str]) -> str | None:
         return None
     remedy = f"Put fw.ParseDates({name!r}, format=...) first, with one of"
     return infer_format(pl.Series(name, levels), remedy=remedy)
+
+
+def _is_labelled(name: str, x: Expr) -> bool:
+    try:
+        refuse_labelled(name, x)
+    except FoldwiseError:
+        return True
+    return False
 
 
 def _unique(distinct: int, rows: int) -> bool:

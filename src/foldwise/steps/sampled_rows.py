@@ -1,4 +1,4 @@
-"""A sample of the training rows held in memory, on which expressions can be evaluated and steps tried."""
+"""A sample of the training rows held in memory, for steps that look at many expressions of the same rows."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from foldwise.engines.batch import Batch
 from foldwise.program.builders import read
 from foldwise.program.folds import draw, identity
 from foldwise.program.node import inputs_of
-from foldwise.program.roles import ROW_POSITION
+from foldwise.program.operations import Type
 from foldwise.program.sample import Sample
 from foldwise.program.scope import Scope
 from foldwise.program.statistic import Rows
@@ -16,7 +16,7 @@ from foldwise.program.values import encode
 
 
 class _SampleOrAll(Sample):
-    """Hands over a small table itself, whose text is already encoded."""
+    """Hands over a small table in memory as it is, with its text already encoded."""
 
     def of_all(self, rows: Rows) -> Any:
         return rows if rows.height <= self.size else super().of_all(rows)
@@ -24,9 +24,9 @@ class _SampleOrAll(Sample):
 
 async def sampled_rows(scope: Scope, size: int) -> Batch:
     """At most `size` training rows. Any expression of the current columns and roles can be evaluated on them."""
-    columns = [*scope.state.features.values(), *scope.state.role_columns.values(), ROW_POSITION]
-    inputs = [column for column in inputs_of(columns) if column.type != "unsupported type"]
     row = identity(scope, scope.roles.id)
+    columns = [*scope.state.features.values(), *scope.state.role_columns.values(), row]
+    inputs = [column for column in inputs_of(columns) if column.type is not Type.OTHER]
     found: Any = await _SampleOrAll(tuple(map(read, inputs)), size, draw(row, 2**53, ~scope.roles.seed), row)
     if isinstance(found, Batch):
         return found

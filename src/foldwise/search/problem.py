@@ -1,0 +1,95 @@
+"""The labelled rows that a search works on, and the splits by which it judges a feature."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from foldwise.engines.batch import Batch
+from foldwise.program.folds import Folds, folds_of, identity
+from foldwise.program.roles import Task
+from foldwise.program.scope import Scope
+from foldwise.program.statistic import both
+from foldwise.program.target import target_of, weight_of
+from foldwise.program.values import Floats, Positions
+from foldwise.steps.links import outcomes_of
+
+MAX_CLASSES = 8  # rarer classes are searched as one
+_TIME_SPLITS = 4
+_UNSCORED_TIME = 0.4  # the earliest share of the time blocks is only learned from
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Rows are sorted into `parts`, each of which a split either learns from or does not."""
+
+    task: Task
+    rows: Positions  # in the sample
+    outcomes: Floats  # a regression target is standardised
+    weights: Floats  # of mean 1
+    split: Positions  # the split that scores each row, or -1
+    parts: list[slice]
+    trains: Floats  # 1 where the split (row) learns from the part (column); a last row learns from all
+    groups: Positions  # rows of one group are one piece of evidence
+
+    @property
+    def height(self) -> int:
+        return len(self.rows)
+
+    @property
+    def scored(self) -> Floats:
+        return self.weights * (self.split >= 0)
+
+    def improvement(self, before: Floats, after: Floats) -> tuple[float, float]:
+        """By what share the loss of the scored rows fell, and by how many standard errors."""
+        falls = np.bincount(self.groups, self.scored * (before - after))
+        error = falls.std() * np.sqrt(len(falls))
+        return float(falls.sum() / (self.scored @ before + 1e-300)), float(falls.sum() / (error + 1e-300))
+
+
+async def problem_of(scope: Scope, sample: Batch) -> Problem | None:
+    """None if the sample has too few labels to learn anything from."""
+    target, folds = await both(target_of(scope), folds_of(scope))
+    weight, values = weight_of(scope), sample.numbers(target.value)
+    weights = np.ones(sample.height) if weight is None else sample.numbers(weight)
+    rows = np.flatnonzero(~np.isnan(values) & (weights > 0))
+    if len(rows) < 2 or np.ptp(values[rows]) == 0:
+        return None
+    view, cell = (sample.numbers(x).astype(np.intp) for x in (folds.training_view, folds.cell))
+    split_of_view = _splits(folds, scope)
+    learns = np.stack([folds.visible[split_of_view == split].min(axis=0) for split in range(split_of_view.max() + 1)])
+    trains, part_of_cell = np.unique(learns, axis=1, return_inverse=True)
+    rows = rows[np.argsort(part_of_cell[cell[rows]], kind="stable")]
+    ends = np.searchsorted(part_of_cell[cell[rows]], range(trains.shape[1] + 1)).tolist()
+    outcomes = outcomes_of(target, values[rows])
+    if target.task == "regression":
+        outcomes = outcomes / np.abs(outcomes).max()
+        outcomes = (outcomes - outcomes.mean()) / outcomes.std()
+    elif outcomes.shape[1] > MAX_CLASSES:
+        common = outcomes[:, np.argsort(-outcomes.sum(axis=0), kind="stable")[: MAX_CLASSES - 1]]
+        outcomes = np.column_stack([common, 1 - common.sum(axis=1)])
+    group = scope.roles.group
+    return Problem(
+        target.task,
+        rows,
+        outcomes,
+        weights[rows] / weights[rows].mean(),
+        split_of_view[view[rows]],
+        [slice(*span) for span in pairwise(ends)],
+        np.vstack([trains, np.ones(trains.shape[1])]),
+        np.unique(sample.numbers(identity(scope, group))[rows] if group else rows, return_inverse=True)[1],
+    )
+
+
+def _splits(folds: Folds, scope: Scope) -> Positions:
+    """The split that scores the rows of each view, or -1. A split learns only from cells that all its views see."""
+    split = np.full(len(folds.visible), -1)
+    training = len(folds.visible) - (folds.serving_views if scope.roles.time is None or scope.roles.group else 0)
+    if scope.roles.time is None:
+        split[:training] = np.arange(training)
+        return split
+    block, fold = np.divmod(np.arange(training), training // folds.serving_views)
+    lateness = (block / folds.serving_views - _UNSCORED_TIME) / (1 - _UNSCORED_TIME)
+    chosen = fold if scope.roles.group else np.floor(lateness * _TIME_SPLITS)
+    split[:training][lateness >= 0] = np.unique(chosen[lateness >= 0], return_inverse=True)[1]
+    return split

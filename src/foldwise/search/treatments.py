@@ -1,0 +1,175 @@
+"""The steps that turn numbers, categories and texts into features, for each family of model."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from foldwise.program.formula import col
+from foldwise.program.selectors import Columns, numeric, starts_with
+from foldwise.program.step import Step
+from foldwise.search.models import Needs
+from foldwise.search.profile import FEW_LEVELS, MAX_TABLE_LEVELS, Profile
+from foldwise.search.survey import SAMPLE_ROWS, with_columns
+from foldwise.steps.choose import Drop
+from foldwise.steps.derive import Derive
+from foldwise.steps.groups import Frequency
+from foldwise.steps.impute import Impute
+from foldwise.steps.keys import Hash
+from foldwise.steps.levels import Codes
+from foldwise.steps.numbers import Log
+from foldwise.steps.onehot import OneHot
+from foldwise.steps.products import Interact
+from foldwise.steps.scale import Scale
+from foldwise.steps.spline import Spline
+from foldwise.steps.target_encode import TargetEncode
+from foldwise.steps.tfidf import Tfidf
+
+MAX_KNOTS = 12
+MAX_INDICATORS, MAX_INDICATORS_OF_MANY_ROWS = 300, 100  # for one column
+_WIDTH = 3_000  # shared by all splines, and again by all indicators of large categories
+_NATIVE_LEVELS = 60
+_LABEL_TERMS, _TEXT_TERMS = 300, 3_000
+_LABEL_COMPONENTS, _TEXT_COMPONENTS = 12, 32
+_BUCKETS, _TREE_BUCKETS = 256, 2**20
+
+
+@dataclass(eq=False)
+class Treatments:
+    """Each method gives steps, and records in `said` what they do to each column."""
+
+    columns: Mapping[str, Profile]
+    rows: int  # in the sample
+    supervised: bool
+    coordinates: Sequence[tuple[str, str]] = ()
+    said: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def cleaning(self, needs: Needs) -> list[Step]:
+        """Afterwards no number is null or far out, unless the model does not mind."""
+        if needs.takes_nulls:
+            return []
+        numbers = self._named("number")
+        fences = {name: self.columns[name].fences() for name in numbers if needs.family != "trees"}
+        clipped = {name: col(name).clip(*bounds) for name, bounds in fences.items() if bounds}
+        self._say("median and a flag for nulls", [name for name in numbers if self.columns[name].has_nulls])
+        return with_columns([Derive(clipped), Impute(numbers, indicator=True)])
+
+    def encoding(self, needs: Needs) -> list[Step]:
+        if needs.family == "trees":
+            return self.for_trees(needs)
+        return self.for_linear() if needs.family == "linear" else self.for_distance()
+
+    def for_linear(self, indicators: int | None = None, components: int | None = None) -> list[Step]:
+        """Numbers span 0 to 1 like the splines and indicators, so that one penalty suits them all."""
+        numbers, heavy, categories = self._named("number"), self._heavy(), self._tabled()
+        if indicators is None:
+            shared = _WIDTH // (sum(self.columns[name].distinct > FEW_LEVELS for name in categories) or 1)
+            most = MAX_INDICATORS if self.rows < SAMPLE_ROWS else MAX_INDICATORS_OF_MANY_ROWS
+            indicators = max(FEW_LEVELS, min(shared, most))
+        large = [name for name in categories if self.columns[name].distinct > indicators]
+        encoded = _encodings(large, "target") if self.supervised and large else []
+        steps = [
+            *self._splines(),
+            Log(heavy, signed=True, keep_original=True),
+            TargetEncode(large if encoded else [], keep_original=True, skip_frequent=indicators),
+            Scale(self._say("scaled", numbers) + [f"{name}_log" for name in heavy], "minmax"),
+            Scale(encoded, "minmax"),
+            Spline(encoded, knots=4, degree=1, keep_original=True),
+            *self._words(components, components),
+            Hash(self._hashed(), _BUCKETS),
+            OneHot(self._say("one-hot", [name for name in categories if name not in large]), unknown="ignore"),
+            OneHot(self._say("frequent levels one-hot", large), min_count=2, max_levels=indicators),
+        ]
+        self._say("the rest target-encoded out of fold", large if encoded else [])
+        return with_columns(steps)
+
+    def for_distance(self) -> list[Step]:
+        categories = self._tabled()
+        large = [name for name in categories if self.columns[name].distinct > FEW_LEVELS]
+        encode, suffix = (TargetEncode, "target") if self.supervised else (Frequency, "frequency")
+        self._say("target-encoded out of fold" if self.supervised else "frequency", large)
+        steps = [
+            Log(self._heavy(), signed=True),
+            encode(large, keep_original=True),
+            Scale(self._say("standardised", self._named("number"))),
+            Scale(_encodings(large, suffix) if large else []),
+            *self._words(_LABEL_COMPONENTS, _TEXT_COMPONENTS),
+            Hash(self._hashed(), _BUCKETS),
+            OneHot(self._say("one-hot", [name for name in categories if name not in large]), unknown="ignore"),
+            Drop(large),
+        ]
+        return with_columns(steps)
+
+    def for_trees(self, needs: Needs) -> list[Step]:
+        categories, hashed = self._tabled(), self._hashed()
+        native = [name for name in categories if self.columns[name].distinct <= _NATIVE_LEVELS]
+        large = [name for name in categories if name not in native]
+        self._say("untouched", [name for name in self._named("number") if name not in self.said])
+        steps = [
+            Derive(self._diagonals()),
+            *self._words(_LABEL_COMPONENTS, _TEXT_COMPONENTS),
+            TargetEncode(self._say("target-encoded out of fold", large) if self.supervised else [], keep_original=True),
+            Frequency(self._say("frequency", large), keep_original=True),
+            Drop(large),
+            Hash(hashed, _TREE_BUCKETS, "codes"),
+        ]
+        if needs.takes_categories:
+            steps.append(Codes(self._say("native categorical", native)))
+        else:
+            steps.append(Codes(self._say("integer codes", native), output="codes"))
+        if not needs.takes_nulls:
+            steps.append(Impute([*native, *hashed], value=-1))
+        return with_columns(steps)
+
+    def _splines(self) -> list[Step]:
+        curved = [name for name in self._named("number") if self.columns[name].curved]
+        count = min(MAX_KNOTS, int(self.rows ** (1 / 3) / 1.6), _WIDTH // (len(curved) or 1))
+        knots = {name: self.columns[name].knots(count) for name in curved if count > 2}
+        curved = self._say("splines", [name for name in knots if len(knots[name]) > 2])
+        steps: list[Step] = [Spline(name, knots[name], degree=1, keep_original=True) for name in curved]
+        for pair in self.coordinates if count > 2 else ():
+            grid = [self.columns[name].knots(min(count, MAX_KNOTS)) for name in pair]
+            if all(grid):
+                self._say("a smooth map", list(pair))
+                steps.append(Interact([Spline(name, at, degree=1) for name, at in zip(pair, grid, strict=True)]))
+        return steps
+
+    def _diagonals(self) -> dict[str, object]:
+        """Trees cut a map only along its axes, so two more axes let them follow slanting borders."""
+        formulas: dict[str, object] = {}
+        for north, east in self.coordinates:
+            self._say("with both diagonals of the map", [north, east])
+            formulas |= {
+                f"{north}_plus_{east}": col(north) + col(east),
+                f"{north}_minus_{east}": col(north) - col(east),
+            }
+        return formulas
+
+    def _words(self, label_components: int | None, text_components: int | None) -> list[Step]:
+        labels = self._say("TF-IDF of its words", [name for name in self._tabled() if self.columns[name].wordy])
+        texts = self._say("length statistics and TF-IDF of its words", self._named("text"))
+        return [
+            Tfidf(labels, max_features=_LABEL_TERMS, min_count=2, components=label_components, keep_original=True),
+            Tfidf(texts, max_features=_TEXT_TERMS, min_count=2, sublinear=True, components=text_components),
+        ]
+
+    def _named(self, kind: str) -> list[str]:
+        return [name for name, seen in self.columns.items() if seen.kind == kind]
+
+    def _heavy(self) -> list[str]:
+        return self._say("log", [name for name in self._named("number") if self.columns[name].heavy_tailed])
+
+    def _tabled(self) -> list[str]:
+        return [name for name in self._named("category") if self.columns[name].distinct <= MAX_TABLE_LEVELS]
+
+    def _hashed(self) -> list[str]:
+        return self._say("hashed", [name for name in self._named("category") if name not in self._tabled()])
+
+    def _say(self, what: str, names: list[str]) -> list[str]:
+        for name in names:
+            self.said[name].append(what)
+        return names
+
+
+def _encodings(names: list[str], suffix: str) -> Columns:
+    """A multiclass target gives an encoding for each class."""
+    return numeric() & starts_with(*(f"{name}_{suffix}" for name in names))
