@@ -1,0 +1,1 @@
+"""Tables of history, and features of what they had made known by each row's time."""

@@ -1,0 +1,100 @@
+"""A table's events grouped by key and sorted by time, and the windows of a batch of rows over them."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from foldwise.engines.history.reading import Reading
+from foldwise.program.values import Floats, Grouping, Levels, Plain, Positions, Value, encode, plain, take
+
+_ROWS_A_THREAD = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    keys: Levels
+    starts: Positions  # of each key's events; then the end, twice, so that an unknown key has no events
+    events: Floats  # a row for each event: its time, when it became known, and its values
+    levels: dict[int, Plain]  # what the codes stand for, in each column that holds codes
+
+    @classmethod
+    def of(cls, reading: Reading, values: Sequence[Value]) -> "Index":
+        """`values` are those of the reading's expressions."""
+        keys, columns = values[: len(reading.keys)], values[len(reading.keys) :]
+        coded = {column: _ranked(columns[column]) for column in reading.coded}
+        numbers = [coded[column][0] if column in coded else plain(x) for column, x in enumerate(columns)]
+        time, known = numbers[:2]
+        grouping = Grouping.of(keys, len(time))
+        order = _sorted_by(numbers) if reading.ordered else _by_time(time)
+        unseen = np.isnan(time) | np.isnan(known)
+        if (nulls := _has_null(grouping.levels)).any():
+            unseen |= nulls.take(grouping.codes)
+        rows, starts = _by_group(grouping, order[~unseen[order]] if unseen.any() else order)
+        events = np.empty((len(rows), len(numbers)))
+        for column, x in enumerate(numbers):
+            events[:, column] = x.take(rows)
+        levels = {column: found for column, (_, found) in coded.items()}
+        return cls(grouping.levels, np.append(starts, starts[-1]), events, levels)
+
+    def measure(self, keys: Sequence[Value], moments: Floats, late: bool, plan: Floats, width: int) -> Floats:
+        """A row for each moment, and a column for each of the plan's outputs."""
+        from foldwise.engines.history.sweep import sweep
+
+        grouping = Grouping.of(keys, len(moments))
+        rows, starts = _by_group(grouping, _by_time(moments))
+        found = self.positions_of(grouping.levels)
+        groups = np.column_stack([self.starts[found], self.starts[found + 1], starts[:-1], starts[1:]])
+        out, moments = np.empty((len(rows), width)), moments.take(rows)
+        levels = max(map(len, self.levels.values()), default=0)
+
+        def run(part: Positions) -> None:
+            sweep(self.events, late, levels, moments, rows, part, plan, out)
+
+        threads = min(pl.thread_pool_size(), len(rows) // _ROWS_A_THREAD)
+        if threads < 2:
+            run(groups)
+            return out
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, np.split(groups, starts.searchsorted(np.arange(1, threads) * len(rows) // threads))))
+        return out
+
+    def positions_of(self, keys: Levels) -> Positions:
+        return self.keys.positions_of(keys) if keys.columns else np.zeros(1, np.intp)
+
+
+def _by_group(grouping: Grouping, order: Positions) -> tuple[Positions, Positions]:
+    from foldwise.engines.history.sweep import by_group
+
+    return by_group(grouping.codes.astype(np.int32), len(grouping.levels), order)
+
+
+def _by_time(times: Floats) -> Positions:
+    return np.arange(len(times)) if (times[:-1] <= times[1:]).all() else np.argsort(times)
+
+
+def _sorted_by(columns: Sequence[Floats]) -> Positions:
+    """Null comes first, so among tied events one with a value counts as the later."""
+    frame = pl.DataFrame({str(number): x + 0.0 for number, x in enumerate(columns)}, nan_to_null=True)
+    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.intp)
+
+
+def _ranked(value: Value) -> tuple[Floats, Plain]:
+    """Codes that sort as the values do, with NaN for null, and the values that they stand for."""
+    coded = encode(value)
+    levels = Levels((coded.levels,))
+    order = levels.order()
+    ranks = np.empty(len(order))
+    ranks[order] = np.arange(len(order))
+    ranks[_has_null(levels)] = np.nan
+    return ranks.take(coded.codes), take(coded.levels, order)
+
+
+def _has_null(levels: Levels) -> Plain:
+    nulls = np.zeros(len(levels), bool)
+    for column in levels.columns:
+        nulls |= column.is_null().to_numpy(zero_copy_only=False) if isinstance(column, pa.Array) else np.isnan(column)
+    return nulls

@@ -1,0 +1,217 @@
+"""The kernels behind history steps. They name a table and say how to read it, but never hold its rows."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from foldwise.engines.history import sql
+from foldwise.engines.history.index import Index
+from foldwise.engines.history.reading import FIRST_VALUE, STATISTICS, TIME, Measure, Reading, Timing, plan_of
+from foldwise.engines.history.serving import Serving
+from foldwise.engines.history.table import Table, table_named
+from foldwise.errors import FoldwiseError, listed
+from foldwise.program.builders import Kernel
+from foldwise.program.expression import DAY, moment_at
+from foldwise.program.operations import TEMPORAL, Type
+from foldwise.program.times import span_length
+from foldwise.program.values import TEXT, Coded, Floats, Grouping, Positions, Value, plain, positions
+
+if TYPE_CHECKING:
+    from foldwise.engines.sql.query import KernelQuery
+
+
+class HistoryKernel(Kernel):
+    """Its arguments are a row's keys and then, unless the table is static, the row's time."""
+
+    step: str
+    table: str
+    timing: Timing
+    reading: Reading
+    patience: float  # how long after the table's end a row may be, unless the table says otherwise
+
+    def compute(self, index: Index, values: Sequence[Value]) -> Value:
+        raise NotImplementedError
+
+    def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
+        with self.naming():
+            table = self.table_in(tables)
+            if not self.timing.static:
+                self.check_fresh(plain(values[-1]).max(initial=-math.inf), table.end(self.reading), self.allowed(table))
+            return self.compute(table.index(self.reading), values)
+
+    def table_in(self, tables: Mapping[str, Any]) -> Table:
+        table = table_named(self.table, tables)
+        if table.timing != self.timing:
+            raise FoldwiseError(f"it had {self.timing} at fit, but has {table.timing} now. Keep to those, or refit.")
+        return table
+
+    def allowed(self, table: Table | None) -> float:
+        if table is None or table.stale_after == "auto":
+            return self.patience
+        return math.inf if table.stale_after is None else span_length(table.stale_after, self.reading.time.type)
+
+    def check_fresh(self, moment: float, end: float, allowed: float) -> None:
+        if not moment - end > allowed:
+            return
+        clock = self.reading.time.type
+        gap = "it holds no events"
+        if end > -math.inf and clock in TEMPORAL:
+            gap = f"it ends at {moment_at(end, clock)}, {(moment - end) / DAY:,.1f} days before a row that is scored"
+        elif end > -math.inf:
+            gap = f"it ends at {end:,.15g}, but a row at {moment:,.15g} is scored"
+        raise FoldwiseError(
+            f"{gap}, so recent events would seem not to have happened. "
+            "Bind newer rows, or allow the gap with stale_after= (a span, or None)."
+        )
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        try:
+            yield
+        except FoldwiseError as error:
+            raise FoldwiseError(f"{self.step}, reading table {self.table!r}: {error}") from None
+
+    def _sweeper(self, measures: Sequence[Measure], tables: Mapping[str, Any]) -> tuple[Serving, Callable[..., Any]]:
+        """A function of one row's arguments that gives its measures, and the events that they were taken from."""
+        from foldwise.engines.history.sweep import sweep_one
+
+        with self.naming():
+            table = self.table_in(tables)
+            serving, allowed = table.serving(self.reading), self.allowed(table)
+        plan, width, late = plan_of(measures), len(measures), self.timing.known_at is not None
+
+        def measure(*args: Any) -> tuple[Floats, Floats]:
+            if args[-1] - serving.end > allowed:
+                with self.naming():
+                    self.check_fresh(args[-1], serving.end, allowed)
+            out, events = np.empty(width), serving.events_of(args[:-1])
+            sweep_one(events, late, serving.most_levels, args[-1], plan, out)
+            return out, events
+
+        return serving, measure
+
+    def _measure(self, measures: Sequence[Measure], index: Index, values: Sequence[Value]) -> Floats:
+        late = self.timing.known_at is not None
+        return index.measure(values[:-1], plain(values[-1]), late, plan_of(measures), len(measures))
+
+
+class Windows(HistoryKernel):
+    """A block with a column for each measure."""
+
+    measures: tuple[Measure, ...]
+
+    def compute(self, index: Index, values: Sequence[Value]) -> Value:
+        return self._measure(self.measures, index, values)
+
+    def row(self, tables: Mapping[str, Any]) -> Callable[..., Any]:
+        _, measure = self._sweeper(self.measures, tables)
+        return lambda *args: measure(*args)[0]
+
+    def sql(self, query: "KernelQuery") -> str:
+        return sql.windows(self, query)
+
+    def check(self) -> None:
+        """The compiled sweep checks no bounds, so a loaded kernel must be sound."""
+        for measure in self.measures:
+            _check(measure, self.reading)
+
+
+class Fetch(HistoryKernel):
+    """Values of the `lag`th latest event that a row sees: a block of numbers, or one column of text."""
+
+    wanted: tuple[tuple[int, int], ...]  # a lag, and a column of the event matrix
+    tolerance: float = math.inf
+
+    @property
+    def lags(self) -> list[int]:
+        return sorted({lag for lag, _ in self.wanted})
+
+    @property
+    def gives_text(self) -> bool:
+        return (
+            self.wanted[0][1] >= FIRST_VALUE and self.reading.values[self.wanted[0][1] - FIRST_VALUE].type is Type.TEXT
+        )
+
+    def compute(self, index: Index, values: Sequence[Value]) -> Value:
+        found = dict(zip(self.lags, self._positions(index, values), strict=True))
+        # An extra event of nulls, at position -1, stands for no event.
+        columns = [np.append(index.events[:, column], np.nan).take(found[lag]) for lag, column in self.wanted]
+        if not self.gives_text:
+            return np.array(columns).T
+        levels = index.levels[self.wanted[0][1]]
+        return Coded(positions(columns[0], null=len(levels)), pa.concat_arrays([levels, pa.nulls(1, TEXT)]))
+
+    def row(self, tables: Mapping[str, Any]) -> Callable[..., Any]:
+        serving, find = self._finder(tables)
+        wanted, text = [(self.lags.index(lag), column) for lag, column in self.wanted], self.gives_text
+
+        def fetch(*args: Any) -> Any:
+            found, events = find(*args)
+            values = [events[int(found[n]), column] if found[n] == found[n] else math.nan for n, column in wanted]
+            return serving.decoded(wanted[0][1], values[0]) if text else np.array(values)
+
+        return fetch
+
+    def sql(self, query: "KernelQuery") -> str:
+        return sql.earlier(self, query)
+
+    def check(self) -> None:
+        for measure in self._searches:
+            _check(measure, self.reading)
+
+    @property
+    def _searches(self) -> list[Measure]:
+        return [Measure("position", TIME, self.tolerance, lag) for lag in self.lags]
+
+    def _positions(self, index: Index, values: Sequence[Value]) -> list[Positions]:
+        return [positions(column, null=-1) for column in self._measure(self._searches, index, values).T]
+
+    def _finder(self, tables: Mapping[str, Any]) -> tuple[Serving, Callable[..., Any]]:
+        return self._sweeper(self._searches, tables)
+
+
+class Lookup(Fetch):
+    """Values of the one row of a static table that has the key."""
+
+    def sql(self, query: "KernelQuery") -> str:
+        return sql.lookup(self, query)
+
+    def _positions(self, index: Index, values: Sequence[Value]) -> list[Positions]:
+        _check_unique(index)
+        grouping = Grouping.of(values)
+        found = index.positions_of(grouping.levels)
+        first = index.starts[found]
+        return [np.where(index.starts[found + 1] > first, first, -1).take(grouping.codes)]
+
+    def _finder(self, tables: Mapping[str, Any]) -> tuple[Serving, Callable[..., Any]]:
+        with self.naming():
+            table = self.table_in(tables)
+            _check_unique(table.index(self.reading))
+            serving = table.serving(self.reading)
+
+        def find(*key: Any) -> Any:
+            events = serving.events_of(key)
+            return (0 if len(events) else math.nan,), events
+
+        return serving, find
+
+
+def _check_unique(index: Index) -> None:
+    sizes = np.diff(index.starts)
+    if len(repeated := np.flatnonzero(sizes > 1)):
+        keys = listed(index.keys.take(repeated).labels, 3)
+        raise FoldwiseError(
+            f"a lookup needs one row for each key, but there are several for {keys}. "
+            "Remove the repeats, or give the table a time and use AsOf."
+        )
+
+
+def _check(measure: Measure, reading: Reading) -> None:
+    in_range = measure.column in range(FIRST_VALUE + len(reading.values)) and measure.length >= 0 and measure.most >= 1
+    coded = measure.statistic != "distinct" or measure.column in reading.coded
+    if not (in_range and coded and measure.statistic in STATISTICS):
+        raise FoldwiseError("a history step is malformed.")

@@ -1,0 +1,51 @@
+"""When a table's history ends, and how long a silence after that means that it is out of date."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.program.expression import Expr
+from foldwise.program.statistic import Rows, Statistic
+from foldwise.program.values import Floats
+
+_KEPT_TIMES = 20_000
+_EARLY_SHARE = 0.1  # stray dates and a slow start say nothing about the table's pace today
+_LEAST_MARGIN = 2.0
+_TELLING_GAPS = 100  # with few gaps, the longest so far is a poor bound on the next, so the margin grows
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    end: float  # minus infinity if there are no events
+    some: Floats  # distinct and ascending; thinning them can only lengthen the gaps
+
+    @property
+    def unusual_silence(self) -> float:
+        gaps = np.diff(self.some[int(len(self.some) * _EARLY_SHARE) :])
+        return float(gaps.max() * max(_LEAST_MARGIN, _TELLING_GAPS / len(gaps))) if len(gaps) else math.inf
+
+
+class Pace(Statistic[Times]):
+    known: Expr
+
+    def summarise(self, rows: Rows) -> Times:
+        times = rows.numbers(self.known)
+        return Times(float(np.fmax.reduce(times, initial=-math.inf)), _thinned(times))
+
+    def merge(self, parts: Sequence[Times]) -> Times:
+        return Times(max(part.end for part in parts), _evenly(np.unique(np.concatenate([x.some for x in parts]))))
+
+
+def _thinned(times: Floats) -> Floats:
+    # At random, since a fixed stride could fall in step with a table that repeats its dates for each key.
+    some = times if len(times) <= _KEPT_TIMES else np.random.default_rng(0).choice(times, _KEPT_TIMES)
+    return np.unique(some[~np.isnan(some)])
+
+
+def _evenly(times: Floats) -> Floats:
+    """Keeps one time in each of many equal periods, so that repeated merging does not wear the early ones out."""
+    if len(times) <= _KEPT_TIMES:
+        return times
+    return times[np.unique((times - times[0]) // ((times[-1] - times[0]) / _KEPT_TIMES), return_index=True)[1]]

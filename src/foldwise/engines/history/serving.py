@@ -1,0 +1,76 @@
+"""An index that answers one row at a time, and takes new events one at a time."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from foldwise.engines.history.index import Index
+from foldwise.engines.history.reading import KNOWN, TIME
+from foldwise.program.values import Floats, Levels
+
+Key = tuple[Any, ...]
+
+
+class Serving:
+    """Readers need no lock: an array that has been handed out is never changed. Writers must take turns."""
+
+    def __init__(self, index: Index, end: float) -> None:
+        self.end = end  # when the latest event became known
+        self.levels = {column: list(Levels((found,)).keys) for column, found in index.levels.items()}
+        self.most_levels = max(map(len, self.levels.values()), default=0)
+        self._index = index
+        keys = index.keys.keys if index.keys.columns else [()]
+        self._position = {key if isinstance(key, tuple) else (key,): number for number, key in enumerate(keys)}
+        self._codes: dict[int, dict[Any, int]] = {}
+        self._grown: dict[Key, tuple[Floats, Floats]] = {}  # a key's events, and the larger buffer that they start
+
+    def events_of(self, key: Key) -> Floats:
+        if key in self._grown:
+            return self._grown[key][0]
+        position, starts = self._position.get(key, -2), self._index.starts
+        return self._index.events[starts[position] : starts[position + 1]]
+
+    def add(self, key: Key, values: Sequence[Any]) -> None:
+        """`values` are an event's time, when it became known, and its values, with NaN or None for null."""
+        if values[KNOWN] > self.end:
+            self.end = values[KNOWN]
+        if any(map(_is_null, (*key, values[TIME], values[KNOWN]))):
+            return
+        event = [self._code(column, x) if column in self.levels else x for column, x in enumerate(values)]
+        events, buffer = self._grown.get(key) or (self.events_of(key),) * 2
+        at = count = len(events)
+        if count and event[TIME] <= events[-1, TIME]:
+            at = bisect_right(events, self._rank(event), key=self._rank)
+        if at < count or count == len(buffer):
+            buffer = np.empty((count + count // 4 + 4, len(event)))
+            buffer[:at], buffer[at + 1 : count + 1] = events[:at], events[at:]
+        buffer[at] = event
+        self._grown[key] = buffer[: count + 1], buffer
+
+    def decoded(self, column: int, number: float) -> Any:
+        """The value that a number in the matrix stands for."""
+        if column not in self.levels:
+            return number
+        return None if math.isnan(number) else self.levels[column][int(number)]
+
+    def _code(self, column: int, value: Any) -> float:
+        if _is_null(value):
+            return math.nan
+        levels = self.levels[column]
+        if column not in self._codes:
+            self._codes[column] = {level: code for code, level in enumerate(levels)}
+        code = self._codes[column].setdefault(value, len(levels))
+        if code == len(levels):
+            levels.append(value)
+            self.most_levels = max(self.most_levels, len(levels))
+        return code
+
+    def _rank(self, event: Any) -> list[tuple[Any, ...]]:
+        return [() if math.isnan(x) else (self.decoded(column, x),) for column, x in enumerate(event)]
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or value != value

@@ -1,0 +1,73 @@
+"""A mergeable summary of some numbers, compiled by Numba.
+
+Summaries are only ever added, never subtracted, so a huge value leaves no trace once it is out of a window. A sum
+carries its rounding error, and squares are about the minimum, so the order of merging barely shows in the result.
+"""
+
+import math
+from typing import Any
+
+import numba
+
+from foldwise.engines.history.reading import STATISTICS
+
+Summary = tuple[float, float, float, float, float, float, float]  # n, sum, its error, min, max, excess, squares
+EMPTY: Summary = (0.0, 0.0, 0.0, math.inf, -math.inf, 0.0, 0.0)
+FIELDS = len(EMPTY)
+COUNT, SUM, MEAN, MIN, MAX, STD, DISTINCT, POSITION = range(len(STATISTICS))
+
+compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
+inlined: Any = numba.njit(forceinline=True, error_model="numpy")
+
+
+@inlined
+def single(value: float) -> Summary:
+    return EMPTY if math.isnan(value) else (1.0, value, 0.0, value, value, 0.0, 0.0)
+
+
+@inlined
+def merge(a: Summary, b: Summary, with_spread: bool) -> Summary:
+    total = a[1] + b[1]
+    part = total - a[1]
+    error = (a[1] - (total - part)) + (b[1] - part) + (a[2] + b[2])
+    low = a[3] if a[3] < b[3] else b[3]
+    high = a[4] if a[4] > b[4] else b[4]
+    excess = squares = 0.0
+    if with_spread:
+        shift_a, shift_b = a[3] - low if a[0] else 0.0, b[3] - low if b[0] else 0.0
+        excess = a[5] + a[0] * shift_a + b[5] + b[0] * shift_b
+        squares = a[6] + shift_a * (2 * a[5] + a[0] * shift_a) + b[6] + shift_b * (2 * b[5] + b[0] * shift_b)
+    return a[0] + b[0], total, error, low, high, excess, squares
+
+
+@inlined
+def load(store: Any, at: int) -> Summary:
+    return store[at, 0], store[at, 1], store[at, 2], store[at, 3], store[at, 4], store[at, 5], store[at, 6]
+
+
+@inlined
+def save(store: Any, at: int, summary: Summary) -> None:
+    store[at, 0], store[at, 1], store[at, 2], store[at, 3], store[at, 4], store[at, 5], store[at, 6] = summary
+
+
+@inlined
+def report(out: Any, row: int, slots: Any, summary: Summary, count: float, distinct: float, position: float) -> None:
+    """Writes each statistic that has a slot. No values give a sum of 0, and null for the rest."""
+    values, total, error, low, high, excess, squares = summary
+    if slots[COUNT] >= 0:
+        out[row, slots[COUNT]] = count
+    if slots[SUM] >= 0:
+        out[row, slots[SUM]] = total + error
+    if slots[MEAN] >= 0:
+        out[row, slots[MEAN]] = (total + error) / values
+    if slots[MIN] >= 0:
+        out[row, slots[MIN]] = low if values else math.nan
+    if slots[MAX] >= 0:
+        out[row, slots[MAX]] = high if values else math.nan
+    if slots[STD] >= 0:
+        variance = (squares - excess * (excess / values)) / (values - 1)
+        out[row, slots[STD]] = math.sqrt(variance) if variance < math.inf else math.nan
+    if slots[DISTINCT] >= 0:
+        out[row, slots[DISTINCT]] = distinct
+    if slots[POSITION] >= 0:
+        out[row, slots[POSITION]] = position

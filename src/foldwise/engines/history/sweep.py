@@ -1,0 +1,201 @@
+"""Window statistics in one pass over a key's events and rows, both in order of time. Importing this imports Numba.
+
+Neither method costs more for a longer window. Where events become known in order, a window is a range that only moves
+forward, at constant cost an event. Otherwise events enter a Fenwick tree as they become known, at logarithmic cost.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from foldwise.engines.history.reading import KNOWN, TIME
+from foldwise.engines.history.summary import (
+    DISTINCT,
+    EMPTY,
+    FIELDS,
+    STD,
+    compiled,
+    inlined,
+    load,
+    merge,
+    report,
+    save,
+    single,
+)
+
+Array = Any  # a C-contiguous NumPy array; another layout would be compiled again
+_EVENTS, _LATEST = (
+    FIELDS,
+    FIELDS + 1,
+)  # a tree node also counts its events, and those that are the latest of their value
+
+
+@compiled
+def by_group(codes: Array, groups: int, order: Array) -> tuple[Array, Array]:
+    """A stable counting sort: the rows in `order` by their codes, and where each group starts."""
+    starts = np.zeros(groups + 2, np.int64)
+    for row in order:
+        starts[codes[row] + 2] += 1
+    for group in range(groups):
+        starts[group + 2] += starts[group + 1]
+    rows = np.empty(len(order), np.int64)
+    for row in order:
+        rows[starts[codes[row] + 1]] = row
+        starts[codes[row] + 1] += 1
+    return rows, starts[:-1]
+
+
+@compiled
+def sweep(
+    events: Array, late: bool, levels: int, moments: Array, rows: Array, groups: Array, plan: Array, out: Array
+) -> None:
+    """Fills `out[rows]`. A group is a range of `events` and a range of `rows`, whose times are `moments`.
+
+    Only if `late` may events become known out of order. `levels` bounds the codes in any column whose distinct values
+    are counted.
+    """
+    tallest = 0
+    for group in groups:
+        tallest = max(tallest, group[1] - group[0])
+    store, latest = np.empty((tallest + 1, FIELDS + 2)), np.empty(levels, np.int64)
+    for group in groups:
+        first, last, start, end = group[0], group[1], group[2], group[3]
+        if start == end:
+            continue
+        own, times, targets = events[first:last], moments[start:end], rows[start:end]
+        own = own[: _first_at(own, TIME, times[-1])]
+        in_order = not late or _known_in_order(own, times[0])
+        for w in plan:
+            slots = int(w[3]), int(w[4]), int(w[5]), int(w[6]), int(w[7]), int(w[8]), int(w[9]), int(w[10])
+            if in_order and slots[DISTINCT] < 0:
+                _slide(own, first, int(w[0]), w[1], w[2], times, targets, slots, store, out)
+            else:
+                _climb(own, first, int(w[0]), w[1], w[2], times, targets, slots, store, latest, out)
+
+
+@compiled
+def sweep_one(events: Array, late: bool, levels: int, moment: float, plan: Array, out: Array) -> None:
+    """Fills `out`, a vector, for one row and the events of its key."""
+    groups = np.zeros((1, 4), np.int64)
+    groups[0, 1], groups[0, 3] = len(events), 1
+    sweep(events, late, levels, np.full(1, moment), np.zeros(1, np.int64), groups, plan, out.reshape(1, len(out)))
+
+
+@inlined
+def _first_at(events: Array, column: int, moment: float) -> int:
+    low, high = 0, len(events)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if events[middle, column] < moment else (low, middle)
+    return low
+
+
+@inlined
+def _known_in_order(events: Array, start: float) -> bool:
+    """Whether, from `start` on, the events that are known are always the earliest ones."""
+    for event in range(1, len(events)):
+        if events[event - 1, KNOWN] > events[event, KNOWN] and events[event - 1, KNOWN] >= start:
+            return False
+    return True
+
+
+@compiled
+def _slide(
+    events: Array, offset: int, column: int, length: float, most: float,
+    moments: Array, rows: Array, slots: Any, older: Array, out: Array,
+) -> None:  # fmt: skip
+    """The window is `[low, high)`. `older[i]` summarises `[i, middle)`, and `newer` the events from `middle` on."""
+    with_spread, limit = slots[STD] >= 0, int(min(most, len(events) + 1))
+    high = _first_at(events, KNOWN, moments[0])
+    low = high = middle = max(min(_first_at(events, TIME, moments[0] - length), high), high - limit)
+    newer = EMPTY
+    for row in range(len(rows)):
+        moment = moments[row]
+        while high < len(events) and events[high, KNOWN] < moment:
+            newer = merge(newer, single(events[high, column]), with_spread)
+            high += 1
+        low = max(low, high - limit)
+        while low < high and events[low, TIME] < moment - length:
+            low += 1
+        if low > middle:
+            tail = newer = EMPTY
+            middle = high
+            for event in range(high - 1, low - 1, -1):
+                tail = merge(tail, single(events[event, column]), with_spread)
+                save(older, event, tail)
+        summary = merge(load(older, low), newer, with_spread) if low < middle else newer
+        report(out, rows[row], slots, summary, high - low, 0.0, offset + low if high - low == limit else math.nan)
+
+
+@compiled
+def _climb(
+    events: Array, offset: int, column: int, length: float, most: float,
+    moments: Array, rows: Array, slots: Any, tree: Array, latest: Array, out: Array,
+) -> None:  # fmt: skip
+    """The tree counts from the newest event, at 1, so a window is a prefix. It holds only the events known so far."""
+    with_spread, counting, end = slots[STD] >= 0, slots[DISTINCT] >= 0, len(events)
+    start = _first_at(events, TIME, moments[0] - length)
+    size = end - start
+    for node in range(1, size + 1):
+        save(tree, node, EMPTY)
+        tree[node, _EVENTS] = tree[node, _LATEST] = 0.0
+        if counting and not math.isnan(events[end - node, column]):
+            latest[int(events[end - node, column])] = size + 1
+    first_seen, next_seen = _arrivals(events[start:], moments)
+    for row in range(len(rows)):
+        arrival = first_seen[row]
+        while arrival >= 0:
+            node, value = size - arrival, events[start + arrival, column]
+            if counting and not math.isnan(value) and node < latest[int(value)]:
+                _add(tree, size, latest[int(value)], _LATEST, -1.0)
+                _add(tree, size, node, _LATEST, 1.0)
+                latest[int(value)] = node
+            while node <= size:
+                save(tree, node, merge(load(tree, node), single(value), with_spread))
+                tree[node, _EVENTS] += 1
+                node += node & -node
+            arrival = next_seen[arrival]
+        reach = end - _first_at(events, TIME, moments[row] - length)
+        if most < size + 1:
+            reach = min(reach, _nth(tree, size, most))
+        summary, count, distinct, node = EMPTY, 0.0, 0.0, reach
+        while node:
+            summary = merge(summary, load(tree, node), with_spread)
+            count, distinct = count + tree[node, _EVENTS], distinct + tree[node, _LATEST]
+            node -= node & -node
+        report(out, rows[row], slots, summary, count, distinct, offset + end - reach if count == most else math.nan)
+
+
+@inlined
+def _arrivals(events: Array, moments: Array) -> tuple[Array, Array]:
+    """For each row, a linked list of the events that it is the first to see."""
+    first_seen, next_seen = np.full(len(moments) + 1, -1), np.empty(len(events), np.int64)
+    for event in range(len(events)):
+        low, high = 0, len(moments)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if events[event, KNOWN] < moments[middle] else (middle + 1, high)
+        next_seen[event], first_seen[low] = first_seen[low], event
+    return first_seen, next_seen
+
+
+@inlined
+def _add(tree: Array, size: int, node: int, field: int, amount: float) -> None:
+    while node <= size:
+        tree[node, field] += amount
+        node += node & -node
+
+
+@inlined
+def _nth(tree: Array, size: int, wanted: float) -> int:
+    """The shortest prefix that holds that many events, or one past the end."""
+    node, step = 0, 1
+    while step * 2 <= size:
+        step *= 2
+    while step:
+        if node + step <= size and tree[node + step, _EVENTS] < wanted:
+            node += step
+            wanted -= tree[node, _EVENTS]
+        step //= 2
+    return node + 1

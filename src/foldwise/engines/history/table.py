@@ -1,0 +1,164 @@
+"""`Table`: a handle on the rows that history steps read, with the indexes built on them."""
+
+import copy
+from collections import deque
+from collections.abc import Awaitable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+import polars as pl
+
+from foldwise.engines.batch import Batch
+from foldwise.engines.frames import open_frame
+from foldwise.engines.history.index import Index
+from foldwise.engines.history.pace import Pace
+from foldwise.engines.history.reading import Reading, Timing
+from foldwise.engines.history.serving import Serving
+from foldwise.engines.sources import MemorySource, Source, open_source
+from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.program.node import Input, inputs_of
+from foldwise.program.roles import Span
+from foldwise.program.statistic import Statistic
+from foldwise.program.values import Value
+
+if TYPE_CHECKING:
+    from foldwise.engines.history.live import LiveTable
+
+T = TypeVar("T")
+_RECENT_READINGS = 4  # their indexes outlive the recipes that used them, so that the next fold finds them
+
+
+class Table:
+    """Rows for `Window`, `Lag`, `AsOf` and `Join` to read. Clones of a recipe share it, and `save` leaves it out.
+
+    Args:
+        rows: A pandas, Polars or Arrow frame, a LazyFrame or a Spark frame, in any order.
+        time: The column that says when each event happened: a date, a time or a sequence number.
+        known_at: The column that says when each event became known, if later. Null means not yet.
+        delay: How long after its time, or after `known_at`, an event becomes known, such as "2h".
+        static: The rows never change, so they have no time. Only `Join` reads such a table.
+        stale_after: How long after the table's last event a row may still be scored. "auto" judges that by the
+            table's own gaps at fit, and None allows any.
+    """
+
+    rows: Any
+    timing: Timing
+    stale_after: Span | None
+
+    def __init__(
+        self,
+        rows: Any,
+        *,
+        time: str | None = None,
+        known_at: str | None = None,
+        delay: Span | None = None,
+        static: bool = False,
+        stale_after: Span | Literal["auto"] | None = "auto",
+    ) -> None:
+        timing = Timing(time, known_at, delay, bool(static))
+        if static and timing != Timing(static=True):
+            raise FoldwiseError("A static Table has no time, known_at or delay.")
+        if not static and time is None:
+            raise FoldwiseError("A Table needs time=, the column of its events' times, or static=True for a lookup.")
+        # Frames in memory can be changed in place, which a shallow copy does not follow.
+        held = copy.copy(rows) if hasattr(rows, "shape") else rows
+        self.__setstate__({"rows": held, "timing": timing, "stale_after": stale_after})
+        for option, name in (("time", time), ("known_at", known_at)):
+            if name is not None and name not in (names := self.source.names):
+                raise FoldwiseError(f"The Table has no column {name!r} for {option}.{did_you_mean(str(name), names)}")
+
+    def live(self) -> "LiveTable":
+        """A table that starts with these rows and accepts new events through `append`."""
+        from foldwise.engines.history.live import LiveTable
+
+        return LiveTable(self.rows, **vars(self.timing), stale_after=self.stale_after)
+
+    def append(self, events: Any) -> None:
+        raise FoldwiseError("A Table never changes. Bind `table.live()` to the recipe, and append to that.")
+
+    @cached_property
+    def source(self) -> Source:
+        return open_source(self.rows, {})
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        return {column.name: column for column in self.source.inputs()}
+
+    def answer(self, request: Awaitable[T]) -> T:
+        """Awaits statistics of this table, as a step awaits those of the training rows."""
+        asking = request.__await__()
+        try:
+            asked = asking.send(None)
+            while True:
+                asked = asking.send(self._scan(asked))
+        except StopIteration as done:
+            return done.value
+
+    def end(self, reading: Reading) -> float:
+        """When the latest event became known."""
+        return self.answer(Pace(reading.known)).end
+
+    def index(self, reading: Reading) -> Index:
+        index = self._indexes.get(reading)
+        if index is None:
+            index = self._indexes[reading] = Index.of(reading, self._values(reading))
+            self._recent.append(reading)
+        return index
+
+    def serving(self, reading: Reading) -> Serving:
+        return Serving(self.index(reading), self.end(reading))
+
+    def _scan(self, statistics: list[Statistic[Any]]) -> list[Any]:
+        if len(statistics) > 1 or not isinstance(pace := statistics[0], Pace):
+            return self.source.scan(statistics)
+        if id(pace.known) not in self._paces:
+            self._paces[id(pace.known)] = pace, self.source.scan(statistics)
+        return self._paces[id(pace.known)][1]
+
+    def _values(self, reading: Reading) -> list[Value]:
+        if isinstance(self.source, MemorySource):
+            return self.source.batch.values(reading.expressions)
+        if self.source.kind == "spark":
+            raise FoldwiseError("Its rows are on Spark, and are never collected. Pass a Spark frame to transform too.")
+        rows = _columns_of(self.rows, inputs_of(reading.expressions)).collect(engine="streaming")
+        return Batch.of(open_frame(rows), {}).values(reading.expressions)
+
+    _indexes: WeakKeyDictionary[Reading, Index]
+    _recent: deque[Reading]
+    _paces: dict[int, tuple[Pace, list[Any]]]
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state, _indexes=WeakKeyDictionary(), _recent=deque(maxlen=_RECENT_READINGS), _paces={})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"rows": self.rows, "timing": self.timing, "stale_after": self.stale_after}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("A Table never changes. Make a new one, and pass it to fw.bind.")
+
+    def __repr__(self) -> str:
+        stale = "" if self.stale_after == "auto" else f", stale_after={self.stale_after!r}"
+        return f"{type(self).__name__}(<{len(self.source.names)} columns>, {self.timing}{stale})"
+
+
+def table_named(name: str, tables: Mapping[str, Any]) -> Table:
+    if not isinstance(name, str):
+        raise FoldwiseError(
+            f"a table is named here and given in the recipe's tables=, but this is a {type(name).__name__}"
+        )
+    if name not in tables:
+        advice = did_you_mean(name, tables) or " Pass tables= to the recipe, to fw.bind or to fw.load."
+        raise FoldwiseError(f"there is no table {name!r}.{advice}")
+    if not isinstance(tables[name], Table):
+        raise FoldwiseError(f"table {name!r} does not say when its rows were known. Wrap it: fw.Table(rows, time=...).")
+    return tables[name]
+
+
+def _columns_of(rows: pl.LazyFrame, inputs: Iterable[Input]) -> pl.LazyFrame:
+    """By position, because Polars would read a name such as "^a$" as a pattern."""
+    wanted = {column.name for column in inputs}
+    return rows.select(pl.nth([number for number, name in enumerate(rows.collect_schema()) if name in wanted]))

@@ -1,0 +1,85 @@
+"""Giving a recipe, or a pipeline that holds one, newer tables."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from types import EllipsisType
+from typing import Any, TypeVar
+
+from sklearn.pipeline import Pipeline
+
+from foldwise.engines.history.kernels import HistoryKernel
+from foldwise.engines.history.live import LiveTable
+from foldwise.engines.history.reading import Timing
+from foldwise.engines.history.table import Table
+from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.program.node import Input, inputs_of, walk
+from foldwise.program.roles import Span
+from foldwise.recipe.recipe import Recipe
+
+T = TypeVar("T")
+
+
+def bind(x: T, tables: Mapping[str, Any] | None, *, stale_after: Span | EllipsisType | None = ...) -> T:
+    """A copy of a recipe or a pipeline that reads these tables. What it learned, and its other tables, stay.
+
+    Args:
+        tables: By name, each a `fw.Table`, or a bare frame to be read with the time options of the one it replaces.
+        stale_after: As in `fw.Table`, for the bare frames.
+    """
+    if isinstance(x, Pipeline):
+        name, first = x.steps[0]
+        bound = copy.copy(x)
+        bound.steps = [(name, bind(first, tables, stale_after=stale_after)), *x.steps[1:]]
+        return bound
+    recipe, old = copy.copy(_recipe_of(x)), _recipe_of(x).tables or {}
+    timings = {name: table.timing for name, table in old.items() if isinstance(table, Table)}
+    timings |= {kernel.table: kernel.timing for kernel in _kernels(recipe)}
+    names = {*timings, *old, *(name for step in recipe.steps if isinstance(name := getattr(step, "table", None), str))}
+    new = {}
+    for name, rows in (tables or {}).items():
+        if name not in names:
+            raise FoldwiseError(f"The recipe reads no table {name!r}.{did_you_mean(name, sorted(names))}")
+        allowed = getattr(old.get(name), "stale_after", "auto") if stale_after is ... else stale_after
+        new[name] = rows if isinstance(rows, Table) else _wrapped(name, rows, timings.get(name), allowed)
+    recipe.tables = {**old, **new} or None
+    for kernel in _kernels(recipe):
+        if kernel.table in new:
+            with kernel.naming():
+                kernel.table_in(new)
+    if any(isinstance(table, LiveTable) for table in new.values()) and _has_every_table(recipe):
+        recipe._compile_row()  # from now on each new event is checked, and no request waits for an index
+    return recipe  # type: ignore[return-value]
+
+
+def tables_needed(x: Any) -> dict[str, list[Input]]:
+    """For each table that a fitted recipe or pipeline reads, the columns that it reads, as fit typed them."""
+    expressions: dict[str, list[Any]] = {}
+    for kernel in _kernels(_recipe_of(x)):
+        expressions.setdefault(kernel.table, []).extend(kernel.reading.expressions)
+    return {name: inputs_of(found) for name, found in expressions.items()}
+
+
+def _recipe_of(x: Any) -> Recipe:
+    if isinstance(x, Pipeline):
+        return _recipe_of(x.steps[0][1])
+    if not isinstance(x, Recipe):
+        raise FoldwiseError(
+            f"Tables are bound to a Recipe, or a Pipeline that starts with one, not a {type(x).__name__}."
+        )
+    return x
+
+
+def _kernels(recipe: Recipe) -> Iterator[HistoryKernel]:
+    for node in walk(recipe.fitted_.program.outputs) if hasattr(recipe, "fitted_") else ():
+        if isinstance(kernel := node.params.get("kernel"), HistoryKernel):
+            yield kernel
+
+
+def _has_every_table(recipe: Recipe) -> bool:
+    return hasattr(recipe, "fitted_") and tables_needed(recipe).keys() <= (recipe.tables or {}).keys()
+
+
+def _wrapped(name: str, rows: Any, timing: Timing | None, stale_after: Span | None) -> Table:
+    if timing is None:
+        raise FoldwiseError(f"Table {name!r} does not say when its rows were known. Wrap it: fw.Table(rows, time=...).")
+    return Table(rows, **vars(timing), stale_after=stale_after)

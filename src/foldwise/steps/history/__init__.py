@@ -1,0 +1,1 @@
+"""Steps that read other tables: windows, lags and joins."""

@@ -1,0 +1,60 @@
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+import foldwise as fw
+from tests.conformance.suite import TARGETS, Case, table
+
+
+def events():
+    """The rows' own, so that events fall exactly on their times, and others. Some are recorded late, or never."""
+    rows = pl.concat([table(seed=1), table(seed=2, rows=40), table(seed=2, rows=200)])
+    rows = pl.concat([rows, rows.head(30).with_columns(pl.col("amount", "colour").reverse())])
+    lateness = np.random.default_rng(0).choice([0, 0, 1, 7, 300], rows.height).tolist()
+    recorded = [moment + timedelta(hours=hours) for moment, hours in zip(rows["when"], lateness, strict=True)]
+    recorded[::50] = [None] * len(recorded[::50])
+    return rows.drop(TARGETS).with_columns(recorded=pl.Series(recorded), spot=pl.col("count").cast(pl.String))
+
+
+def shops():
+    columns = ["shop", "amount", "colour", "flag", "born"]
+    return table(seed=3).select(columns).unique("shop", keep="first", maintain_order=True).rename({"shop": "code"})
+
+
+EVENTS = events()
+ON_TIME = {"time": "when", "tables": {"events": fw.Table(EVENTS, time="when")}}
+LATE = {"time": "when", "tables": {"events": fw.Table(EVENTS, time="when", known_at="recorded", delay="7h")}}
+STATISTICS = ["count", "sum", "mean", "min", "max", "std", "distinct", "since_first", "since_last"]
+ONLY_NEW = fw.Keep(fw.starts_with("events_"))
+
+CASES = {
+    "window": Case(
+        [fw.Window("events", "shop", ["7d", "all"], "amount"), fw.Scale(fw.starts_with("events_"))], options=ON_TIME
+    ),
+    "window of late events": Case(
+        [fw.Window("events", "colour", ["21h", "30d", "last 3"], ["signed", "size"], STATISTICS), ONLY_NEW],
+        options=LATE,
+    ),
+    "window comparisons": Case(
+        [
+            fw.Window(
+                "events",
+                by={"count": "spot"},
+                over=["14d", "all"],
+                values={"double": fw.col("amount") * 2},
+                stats=["count", "mean", "vs_mean", "z_score"],
+                where=fw.col("size").is_in(["small", "large"]),
+                compare=["ratio", "trend"],
+            ),
+            ONLY_NEW,
+        ],
+        options=ON_TIME,
+    ),
+    "lag": Case([fw.Lag("events", ["size", "flag"], ["colour", "amount", "born"], [1, 3]), ONLY_NEW], options=LATE),
+    "as of": Case([fw.AsOf("events", values=["amount", "flag", "shop"], tolerance="14h"), ONLY_NEW], options=ON_TIME),
+    "join": Case(
+        [fw.Join("shops", {"shop": "code"}), fw.OneHot("shops_colour")],
+        options={"tables": {"shops": fw.Table(shops(), static=True)}},
+    ),
+}
