@@ -26,6 +26,13 @@ def as_code(value: Any) -> str:
     return Writer().write(value)
 
 
+class Variable(str):
+    """A name that the reader of the source must define."""
+
+    def __source__(self, writer: "Writer") -> str:
+        return str(self)
+
+
 class Writer:
     """Collects the `imports` that the source it writes needs. An object may write itself with `__source__(writer)`."""
 

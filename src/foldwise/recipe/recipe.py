@@ -16,7 +16,7 @@ from foldwise.engines.serving import Server
 from foldwise.engines.sources import MemorySource, Source, open_source
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 from foldwise.program.builders import read
-from foldwise.program.code import Writer
+from foldwise.program.code import Variable, Writer
 from foldwise.program.names import portable
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
@@ -208,6 +208,8 @@ class Recipe(BaseEstimator):
     def __source__(self, writer: Writer) -> str:
         defaults = Recipe().get_params(deep=False)
         options = {name: value for name, value in self.get_params(deep=False).items() if name != "steps"}
+        if self.tables:
+            options["tables"] = Variable("tables")  # rows cannot be printed
         return writer.call(Recipe, [self.steps], {name: x for name, x in options.items() if x != defaults[name]})
 
     # What scikit-learn expects of a transformer.
