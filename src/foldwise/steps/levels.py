@@ -77,7 +77,7 @@ class MapLevels(Conversion):
         to_text, values = types == TEXTUAL, [*(target.params["value"] for target in targets), None]
         strict = self.unknown == "error" or (self.unknown == "keep" and x.type is Type.TEXT and not to_text)
         position = _position(name, x, list(self.mapping), strict, scope)
-        mapped = lookup_text(position, values) if to_text else lookup(position, values)
+        mapped = lookup_text(position, values) if to_text else lookup(position, np.array(values, dtype=np.float64))
         if strict or self.unknown == "null":
             return mapped
         return where(position < len(targets), mapped, x.as_text() if to_text else x)

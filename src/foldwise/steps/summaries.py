@@ -97,7 +97,7 @@ class PCA(Step):
     def _count(self, shares: Floats) -> int:
         if self.components >= 1:
             return int(self.components)
-        return min(int(shares.cumsum().searchsorted(self.components)) + 1, np.count_nonzero(shares) or 1)
+        return min(int(shares.cumsum().searchsorted(self.components)) + 1, int(np.count_nonzero(shares)) or 1)
 
 
 def _principal_axes(covariance: Floats) -> tuple[Floats, Floats]:
