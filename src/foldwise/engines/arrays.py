@@ -20,7 +20,8 @@ from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, encode, f
 
 HASH_BYTES = 6
 SPACES = " \t\r\n"
-_COMPARISON_BUCKETS = 12  # up to here, comparing with every edge beats a binary search
+_COMPARISON_BUCKETS = 64  # up to here, comparing with every edge beats a binary search
+_FEW_ROWS = 2_000
 
 
 def constant(node: Expr) -> Plain:
@@ -29,7 +30,15 @@ def constant(node: Expr) -> Plain:
 
 
 def _arithmetic(function: Callable[..., Any]) -> Callable[..., Floats]:
-    return lambda node, *args: finite(function(*args))
+    def compute(node: Expr, *args: Floats) -> Floats:
+        # No argument is infinite, so the processor's flags tell whether a result is, without another pass.
+        try:
+            with np.errstate(over="raise", divide="raise"):
+                return function(*args)
+        except FloatingPointError:
+            return finite(function(*args))
+
+    return compute
 
 
 def _truth(values: Any) -> Plain:
@@ -109,14 +118,32 @@ def _date_part(node: Expr, micros: Floats) -> Floats:
     return parts.take(positions(days - first, null=-1)) if tabulated else parts
 
 
-def _bucket(node: Expr, a: Floats) -> Floats:
+def _bucket(node: Expr, a: Floats) -> Coded:
+    """Coded, so that lookups and arithmetic on the bucket run once a bucket."""
     edges = node.params["edges"]
     if len(edges) > _COMPARISON_BUCKETS:
-        return _null_where(np.isnan(a), edges.searchsorted(a, side="right"))
-    passed = np.zeros(np.shape(a), np.uint8)
-    for edge in edges:
-        passed += (a >= edge).view(np.uint8)
-    return _null_where(np.isnan(a), passed)
+        codes = _bisect(edges, a) if len(a) > _FEW_ROWS else edges.searchsorted(a, side="right")
+    else:
+        passed = np.zeros(np.shape(a), np.uint8)
+        for edge in edges:
+            passed += (a >= edge).view(np.uint8)
+        codes = passed.astype(np.intp)
+    codes[np.isnan(a)] = len(edges) + 1
+    return Coded(codes, np.append(np.arange(len(edges) + 1.0), np.nan), distinct=True)
+
+
+def _bisect(edges: Floats, a: Floats) -> Any:
+    """`searchsorted` with all rows taking each halving together, which leaves no branch to mispredict."""
+    halvings = len(edges).bit_length()
+    # The edges as a binary heap, padded with infinity: node n has the children 2n and 2n + 1.
+    padded = np.append(edges, np.full(2**halvings - len(edges), np.inf))
+    heap = np.concatenate([[np.nan], *(padded[2**up - 1 :: 2 ** (up + 1)] for up in reversed(range(halvings)))])
+    node = np.ones(len(a), np.intp)
+    for _ in range(halvings):
+        above = a >= heap.take(node, mode="clip")
+        node += node
+        node += above
+    return node - 2**halvings
 
 
 def _lookup(node: Expr, position: Floats, column: Floats | None = None) -> Value:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from foldwise.engines.batch import Batch, is_kept
+from foldwise.engines.batch import Batch, Schedule
 from foldwise.engines.frames import Run, typed
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.limits import check_dense
-from foldwise.program.node import walk
 from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.program import Program, is_one_hot, width_of
 from foldwise.program.values import Floats, Scattered, Value, plain, positions
@@ -80,34 +79,34 @@ def sparse(program: Program, batch: Batch) -> sp.csr_matrix:
 
 
 def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> sp.csr_matrix:
-    count = sum(len(x.args) // 2 if x.op == "scatter" else 1 for x in outputs)
+    count = sum(map(_entries, outputs))
     check_dense(batch.height, 12 * count)
     index_type = np.int32 if count * batch.height < 2**31 else np.int64
     starts = np.cumsum([0, *map(width_of, outputs)]).tolist()
 
     def piece(rows: slice, values: list[Value]) -> bool:
-        data, indices, has_zeros = all_data[rows], all_indices[rows], False
+        # Filled a slot at a time and then transposed, which is faster than writing every slot with a stride.
+        data, indices = (np.empty((count, rows.stop - rows.start), dtype) for dtype in (np.float64, index_type))
         entries = (
             (start, *entry)
             for start, value in zip(starts, values, strict=False)
             for entry in (value.entries if isinstance(value, Scattered) else [(None, value)])
         )
         for slot, (start, position, value) in enumerate(entries):
-            value = plain(value)
-            if position is not None:
-                position = positions(position, -1, index_type)
-                if position.min(initial=0) < 0:
-                    value, position = np.where(position < 0, 0.0, value), np.maximum(position, 0)
-            data[:, slot], indices[:, slot] = value, start if position is None else position + start
-            has_zeros = has_zeros or not value.all()
-        return has_zeros
+            data[slot], indices[slot] = plain(value), 0 if position is None else positions(position, -1, index_type)
+            if position is not None and indices[slot].min(initial=0) < 0:
+                absent = indices[slot] < 0
+                data[slot, absent] = indices[slot, absent] = 0
+            indices[slot] += start
+        if indices.max(initial=0) >= max(starts[-1], 1):
+            raise FoldwiseError("A block's position is past its width, so the saved file is damaged.")
+        all_data[rows], all_indices[rows] = data.T, indices.T
+        return bool((data == 0).any())
 
     all_data, all_indices = np.empty((batch.height, count)), np.empty((batch.height, count), index_type)
-    has_zeros = any(_by_piece(batch, outputs, piece, entries=count))
+    has_zeros = any(_by_piece(batch, outputs, piece))
     row_starts = np.arange(batch.height + 1, dtype=index_type) * count
     matrix = sp.csr_matrix((all_data.ravel(), all_indices.ravel(), row_starts), shape=(batch.height, starts[-1]))
-    if all_indices.max(initial=0) >= max(starts[-1], 1):
-        raise FoldwiseError("A block's position is past its width, so the saved file is damaged.")
     if has_zeros:
         matrix.eliminate_zeros()
     return matrix
@@ -139,13 +138,15 @@ def _scatter(block: Scattered, target: Any, rows: slice) -> None:
         target.reshape(-1)[cells] = values
 
 
-def _by_piece(
-    batch: Batch, outputs: Sequence[Expr], write: Callable[[slice, list[Value]], Any], entries: int = 0
-) -> Any:
-    order = walk(outputs, is_kept)
-    pieces = batch.pieces(len(order) + 16 * entries)
-    batch.each(batch.kept, filter(is_kept, order))
-    return batch.each(lambda rows: write(rows, batch.take(rows).evaluate(order, outputs)), pieces)
+def _by_piece(batch: Batch, outputs: Sequence[Expr], write: Callable[[slice, list[Value]], Any]) -> list[Any]:
+    schedule = Schedule(outputs)
+    batch.each(batch.kept, schedule.kept)
+    pieces = batch.pieces(sum(map(_entries, outputs)))
+    return batch.each(lambda rows: write(rows, batch.take(rows).evaluate(schedule)), pieces)
+
+
+def _entries(output: Expr) -> int:
+    return len(output.args) // 2 if output.op == "scatter" else 1
 
 
 def _dtype(output: Expr) -> Any:

@@ -25,10 +25,11 @@ from foldwise.program.values import Coded, Floats, Grouping, Levels, Positions, 
 
 T = TypeVar("T")
 U = TypeVar("U")
-_KEPT = frozenset({"input", "locate", "kernel", "draw"})
-_PIECE_ROWS = (2_048, 65_536)
-_PIECE_CELLS = 2**23
+_KEPT = frozenset({"input", "locate", "kernel", "draw", "to_text"})
+_PIECE_ROWS = (2_048, 32_768)
+_PIECE_CELLS = 2**21
 _THREADED_ROWS = 20_000
+_SCALARS = (np.generic, pa.Scalar)
 
 
 class Batch:
@@ -53,7 +54,9 @@ class Batch:
         return cls(frame.height, read, tables)
 
     def values(self, expressions: Sequence[Expr]) -> list[Value]:
-        return self.evaluate(walk(expressions, is_kept), expressions)
+        if len(expressions) == 1 and expressions[0].op == "input":
+            return [self.kept(expressions[0])]
+        return self.evaluate(Schedule(expressions))
 
     def numbers(self, expression: Expr) -> Floats:
         return plain(self.values([expression])[0])
@@ -83,10 +86,11 @@ class Batch:
 
     def take(self, rows: slice | Positions) -> "Batch":
         """Some of the rows, sharing what is kept for the whole batch."""
-        return _Piece(self, rows)
+        return self if isinstance(rows, slice) and rows == slice(0, self.height) else _Piece(self, rows)
 
-    def pieces(self, operations: int) -> list[slice]:
-        size = int(np.clip(_PIECE_CELLS // max(operations, 1), *_PIECE_ROWS))
+    def pieces(self, columns: int) -> list[slice]:
+        """Runs of rows small enough that this many columns of them stay in cache."""
+        size = min(max(_PIECE_CELLS // max(columns, 1), _PIECE_ROWS[0]), _PIECE_ROWS[1])
         return [slice(start, min(start + size, self.height)) for start in range(0, max(self.height, 1), size)]
 
     def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
@@ -97,13 +101,15 @@ class Batch:
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             return list(pool.map(function, items))
 
-    def evaluate(self, order: Sequence[Expr], wanted: Sequence[Expr]) -> list[Value]:
-        """`order` is `walk(wanted, is_kept)`, which callers with many pieces work out once."""
-        known: dict[Expr, Value] = {}
+    def evaluate(self, schedule: "Schedule") -> list[Value]:
+        known = {node: self.kept(node) for node in schedule.kept}
+        known.update(schedule.constants)
         with np.errstate(all="ignore"):
-            for node in order:
-                known[node] = self.kept(node) if is_kept(node) else self._compute(node, [known[x] for x in node.args])
-        return [self._full(known[node]) for node in wanted]
+            for node, spent in schedule.computed:
+                known[node] = self._compute(node, [known[x] for x in node.args])
+                for x in spent:
+                    del known[x]
+        return [self._full(known[node]) for node in schedule.wanted]
 
     def kept(self, node: Expr) -> Value:
         return self._kept[node][0] if node in self._kept else self._once(node, lambda: self._whole(node))
@@ -131,8 +137,6 @@ class Batch:
 
     def _compute(self, node: Expr, args: list[Value]) -> Value:
         match node.op:
-            case "literal":
-                return constant(node)
             case "retype" | "cross_fit":
                 return args[0]
             case "require":
@@ -144,9 +148,9 @@ class Batch:
                 return _pick(args[0], node.params["index"])
             case "columns":
                 return args[0][:, node.params["indices"]]
-        if all(map(_is_scalar, args)):
+        if _is_scalar(args[0]) and all(map(_is_scalar, args)):
             args = [self._full(args[0]), *args[1:]]
-        return _on_levels(node, args)
+        return _on_levels(node, args) if Coded in map(type, args) else ON_ARRAYS[node.op](node, *args)
 
     def _full(self, value: Value) -> Value:
         """A constant as a column."""
@@ -172,8 +176,30 @@ class _Piece(Batch):
         return value[self._rows] if isinstance(self._rows, slice) else take(value, self._rows)
 
 
-def is_kept(node: Expr) -> bool:
-    return node.op in _KEPT or node.op == "to_text" or any(x.type is Type.TEXT for x in node.args)
+class Schedule:
+    """The order in which to compute some expressions, worked out once for any number of pieces."""
+
+    def __init__(self, wanted: Sequence[Expr]) -> None:
+        self.wanted = wanted
+        self.kept: list[Expr] = []
+        self.constants: dict[Expr, Value] = {}
+        # Each node comes with the values that are freed after it, so the next gets their memory while it is in cache.
+        self.computed: list[tuple[Expr, set[Expr]]] = []
+        needed_later = set(wanted)
+        for node in reversed(walk(wanted, _is_kept)):
+            if node.op == "literal":
+                self.constants[node] = constant(node)
+            elif _is_kept(node):
+                self.kept.append(node)
+            else:
+                self.computed.append((node, set(node.args) - needed_later))
+                needed_later.update(node.args)
+        self.kept.reverse()
+        self.computed.reverse()
+
+
+def _is_kept(node: Expr) -> bool:
+    return node.op in _KEPT or Type.TEXT in [x.type for x in node.args]
 
 
 def missing_column(name: str, present: Iterable[str]) -> FoldwiseError:
@@ -199,7 +225,7 @@ def _check(node: Expr, holds: Value, shown: Value) -> None:
 
 
 def _is_scalar(value: Value) -> bool:
-    return isinstance(value, np.generic | pa.Scalar) or (isinstance(value, np.ndarray) and not value.ndim)
+    return isinstance(value, _SCALARS)
 
 
 def _on_levels(node: Expr, args: list[Value]) -> Value:

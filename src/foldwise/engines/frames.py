@@ -160,7 +160,8 @@ def _build_pandas(runs: Sequence[Run], like: Frame) -> Any:
         series = data.reset_index(drop=True) if isinstance(data, pd.Series) else _to_arrow(data).to_pandas()
         return series.to_frame(names[0])
 
-    frame = pd.concat([part(*run) for run in runs], axis=1) if runs else pd.DataFrame(index=range(like.height))
+    parts = [part(*run) for run in runs] or [pd.DataFrame(index=range(like.height))]
+    frame = pd.concat(parts, axis=1) if len(parts) > 1 else parts[0]
     if like.kind == "pandas":
         frame.index = like.native.index
     return frame

@@ -9,10 +9,10 @@ import polars as pl
 import scipy.sparse as sp
 
 from foldwise.engines import assemble
-from foldwise.engines.batch import Batch, is_kept, missing_column
+from foldwise.engines.batch import Batch, missing_column
 from foldwise.engines.entry import inspected
 from foldwise.engines.frames import Frame, build_frame, open_frame
-from foldwise.program.node import Input, walk
+from foldwise.program.node import Input
 from foldwise.program.program import Program
 from foldwise.program.statistic import Statistic
 from foldwise.program.values import Floats
@@ -96,7 +96,7 @@ def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
     """One batch's summary, ready to be merged with those of other batches."""
     if not statistic.piecewise:
         return statistic.summarise(batch)
-    first, *others = batch.pieces(len(walk(statistic.reads, is_kept)))
+    first, *others = batch.pieces(len(statistic.reads))
     if not others:
         return statistic.summarise(batch)
     summary = statistic.summarise(batch.take(first))

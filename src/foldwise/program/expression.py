@@ -243,10 +243,10 @@ class Expr(Node):
 def apply(op: str, *args: Any, type: Type | None = None, **params: Any) -> Expr:
     """A type-checked operation on fitted columns and constants. None is a null of the other arguments' type."""
     given = [None if argument is None else literal(argument) for argument in args]
-    usual = next((argument.type for argument in reversed(given) if argument is not None), None)
-    nodes = tuple(literal(None, usual) if argument is None else argument for argument in given)
+    types = [node.type for node in given if node is not None]
+    nodes = tuple([literal(None, types[-1] if types else None) if node is None else node for node in given])
     try:
-        inferred = result_type(op, [cast(Type, node.type) for node in nodes])
+        inferred = result_type(op, [node.type for node in nodes])  # type: ignore[misc]
     except FoldwiseError as error:
         raise FoldwiseError(f"{Expr('tuple', None, nodes).named}: {error}") from None
     return Expr(op, type or inferred, nodes, **params)

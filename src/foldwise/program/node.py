@@ -1,7 +1,9 @@
 """The expression graph: immutable, typed nodes, and ways to walk and rewrite them."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -19,6 +21,8 @@ class Input:
 
 
 _NODES: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_BY_VALUE = (str, int, Input, type(None))
+_BY_SPELLING = (float, tuple)  # which tells 0.0 from -0.0, and (1,) from (True,)
 
 
 class Node:
@@ -57,9 +61,9 @@ FlatNode = tuple[str, Type | None, tuple[int, ...], dict[str, Any]]
 
 def _identity(param: tuple[str, Any]) -> tuple[Any, ...]:
     name, value = param
-    if isinstance(value, str | int | Input | None):
+    if isinstance(value, _BY_VALUE):
         return name, value.__class__, value
-    return name, repr(value) if isinstance(value, float | tuple) else id(value)
+    return name, repr(value) if isinstance(value, _BY_SPELLING) else id(value)
 
 
 def _sources(node: Node) -> tuple[str, ...]:
@@ -67,9 +71,8 @@ def _sources(node: Node) -> tuple[str, ...]:
         return (node.params["column"].name,)
     if node.op == "cross_fit":
         return node.params["serving"].sources
-    if len(node.args) == 1:
-        return node.args[0].sources
-    return tuple(dict.fromkeys(name for argument in node.args for name in argument.sources))
+    sources = [argument.sources for argument in node.args if argument.sources]
+    return sources[0] if len(sources) == 1 else tuple(dict.fromkeys(chain.from_iterable(sources)))
 
 
 def walk(roots: Iterable[N], stop: Callable[[N], bool] | None = None) -> list[N]:
@@ -95,10 +98,9 @@ def rewrite(roots: Sequence[N], change: Callable[[N], N], stop: Callable[[N], bo
     for node in walk(roots, stop):
         if stop and stop(node):
             changed[node] = node
-        elif all(changed[argument] is argument for argument in node.args):
-            changed[node] = change(node)
         else:
-            changed[node] = change(node.with_args([changed[argument] for argument in node.args]))
+            args = [changed[argument] for argument in node.args]
+            changed[node] = change(node if all(map(operator.is_, args, node.args)) else node.with_args(args))
     return [changed[root] for root in roots]
 
 

@@ -10,6 +10,7 @@ Three rules hold unless an operation's own says otherwise:
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from itertools import chain, repeat
 
 from foldwise.errors import FoldwiseError
@@ -121,6 +122,11 @@ OPERATIONS = {
 
 def result_type(name: str, types: Sequence[Type]) -> Type | None:
     """The type that an operation gives, after checking those of its arguments."""
+    return _result_type(name, tuple(types))
+
+
+@lru_cache(1024)
+def _result_type(name: str, types: tuple[Type, ...]) -> Type | None:
     operation = OPERATIONS[name]
     allowed = chain(operation.takes, repeat(operation.takes[-1]) if operation.takes else ())
     for found, expected in zip(types, allowed, strict=False):
