@@ -1,7 +1,7 @@
 """Steps on categories, raced on job titles and diamond grades."""
 
 from sklearn.feature_extraction import FeatureHasher
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from skrub import ApplyToCols, ToCategorical
 
 import foldwise as fw
@@ -30,6 +30,10 @@ def hashed(X, y):
     return FeatureHasher(256 * len(JOBS), input_type="string", alternate_sign=False).transform(X.to_numpy())
 
 
+def crossed(X):
+    return X.assign(pair=X[JOBS[0]].fillna("missing") + " | " + X[JOBS[1]].fillna("missing"))
+
+
 RACES = [
     Race(
         "Ordinal",
@@ -50,10 +54,12 @@ RACES = [
         "Frequency", jobs, [fw.Frequency()], by_hand(lambda X: X.apply(lambda x: x.map(x.value_counts(normalize=True))))
     ),
     Race("Hash", jobs, [fw.Hash()], {"scikit-learn": Native("pandas", hashed)}, output="sparse"),
+    Race("Cross", jobs, [fw.Cross(JOBS[:2])], by_hand(crossed)),
     Race(
-        "Cross",
+        "Cross, then OneHot",
         jobs,
-        [fw.Cross(JOBS[:2])],
-        by_hand(lambda X: X.assign(pair=X[JOBS[0]].fillna("missing") + " | " + X[JOBS[1]].fillna("missing"))),
+        [fw.Cross(JOBS[:2], "pair"), fw.Keep("pair"), fw.OneHot()],
+        {"scikit-learn": Native("pandas", lambda X, y: OneHotEncoder().fit_transform(crossed(X)[["pair"]]))},
+        output="sparse",
     ),
 ]

@@ -48,6 +48,7 @@ def test_ordinal_follows_the_stated_order():
         (fw.MapLevels("x", {"yes": 1, "no": 0}), ["no", "yes", None], [0, 1, None]),
         (fw.MapLevels("x", {1: "one"}), [1.0, 2.0], ["one", "2"]),
         (fw.MapLevels("x", {-999: None}), [-999, 2], [None, 2]),
+        (fw.MapLevels("x", {-999: None, "?": None}), [-999, 2], [None, 2]),
         (fw.MapLevels("x", {"?": None}), ["?", "a"], [None, "a"]),
         (fw.MapLevels("x", {True: "on", False: "off"}), [True, False], ["on", "off"]),
     ],
@@ -72,7 +73,8 @@ def test_rare_and_unseen_levels_share_a_level_that_no_real_one_has(output):
     assert found == ["other", "other_2", "other_2", None, "a"]
 
 
-def test_codes_of_an_empty_column():
+def test_a_column_that_was_empty_at_fit():
+    assert converted(fw.Ordinal("x", ["a", "b"]), [np.nan, np.nan]) == [None, None]
     assert converted(fw.Codes(), [None, None], ["a", None]) == ["other", None]
 
 
@@ -153,7 +155,7 @@ def test_ordinary_crosses_are_readable():
     [
         (fw.Ordinal("x", ["a", "a"]), "listed once each"),
         (fw.Ordinal("x", {"y": ["a"]}), "order must list the levels of column 'x'"),
-        (fw.Ordinal("number", ["a"]), "holds number, unlike the levels"),
+        (fw.Ordinal("number", ["a"]), "may hold only 'a', but it holds '1'"),
         (fw.MapLevels("x", {"a": 1, "b": "two"}), "all text or all numbers"),
         (fw.MapLevels("x", {"a": 1}), "but it holds 'b'"),
         (fw.Codes(max_levels=0), "max_levels must be"),

@@ -86,10 +86,9 @@ class MapLevels(Conversion):
 def _position(name: str, x: Expr, given: list[Any], strict: bool, scope: Scope) -> Expr:
     """Where each row's level stands among those given, or their number if it is not there."""
     keys = [literal(level).params["value"] for level in given]
-    if x.type is Type.TEXT:
+    if x.type is Type.TEXT or any(isinstance(key, str) for key in keys):
+        x = x.as_text()
         keys = [None if key is None else label(level) for key, level in zip(keys, given, strict=True)]
-    elif any(isinstance(key, str) for key in keys):
-        raise FoldwiseError(f"column {name!r} holds {x.type}, unlike the levels {listed(given)}")
     if not keys or len(set(keys)) < len(keys):
         raise FoldwiseError(f"the levels of column {name!r} must be listed once each, unlike [{listed(given)}]")
     position = locate(x, Levels((pa.array(keys, TEXT) if x.type is Type.TEXT else np.array(keys, dtype=np.float64),)))

@@ -15,6 +15,9 @@ CASES = {
     "frequency": Case([fw.Frequency(["colour", "count"]), fw.Frequency("shop", "count")]),
     "frequency in time": Case([fw.Frequency(["colour", "shop"])], options={"time": "when"}),
     "frequency in other groups": Case([fw.Frequency("colour", "count")], options={"group": "shop"}),
-    "hash": Case([fw.Hash(["colour", "size"], 8), fw.Hash(["count", "message"], 2**20, "codes")]),
+    "hash": Case(
+        [fw.Hash(["colour", "size"], 8), fw.Hash(["count", "message"], 2**20, "codes")],
+        in_sql=("duckdb", "postgres", "spark"),
+    ),
     "cross": Case([fw.Cross(["colour", "count", "flag"]), fw.Cross(["size", "colour"], "pair"), fw.OneHot("pair")]),
 }
