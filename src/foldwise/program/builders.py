@@ -93,8 +93,8 @@ def weighted_sum(terms: Sequence[Expr], weights: ArrayLike, constant: float = 0.
 class Kernel:
     """Work that operations cannot express. Subclasses are frozen dataclasses of plain data, so that they can be saved.
 
-    A row's result must depend on that row alone, and never be infinite. SQL refuses a kernel that has no `sql(query)` method, and names
-    its step. Loading a saved file calls its `check()` method, if it has one, which raises where its data is unsound.
+    A row's result must depend on that row alone, and never be infinite. SQL refuses a kernel that has no `sql(query)`
+    method, and names its step. Loading calls its `check()` method, if it has one, which raises on unsound data.
     """
 
     def __init_subclass__(cls) -> None:

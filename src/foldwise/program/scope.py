@@ -128,6 +128,10 @@ class Scope:
     def _lineage(self, features: Mapping[str, Expr]) -> dict[str, Lineage]:
         before = self.state.features
         parents = {self.state.role_columns.get(name, before.get(name)): name for name in sorted(self.read)}
+        for value, name in list(parents.items()):
+            if value is not None and value.op == "pick" and value.args[0].op == "scatter":
+                # Products and sums are built from a block's entries, so its first position stands for it.
+                parents.setdefault(value.args[0].args[0], name)
         inherited: dict[Expr, Lineage] = {}
         lineage = {}
         for name, value in features.items():
