@@ -1,6 +1,6 @@
 """`auto`: each column gets the treatment that suits it and the model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from foldwise.program.scope import Scope
@@ -43,11 +43,14 @@ def auto(
     return Recipe([*before, Auto(model=model, overrides=overrides)], **options)
 
 
-async def treat(survey: Survey, terms: Sequence[Step] = ()) -> None:
-    """Runs the treatments, with any `terms` once the numbers are clean, and notes each column's reason."""
+async def treat(survey: Survey, add_terms: Callable[[], Awaitable[None]] | None = None) -> None:
+    """Runs the treatments, with `add_terms` once the numbers are clean, and notes each column's reason."""
     scope, needs = survey.scope, survey.needs
     treatments = Treatments(survey.columns, survey.rows.height, scope.roles.target is not None, survey.coordinates)
-    await scope.run([*treatments.cleaning(needs), *terms, *treatments.encoding(needs)])
+    await scope.run(treatments.cleaning(needs))
+    if add_terms:
+        await add_terms()
+    await scope.run(treatments.encoding(needs))
     for name, seen in survey.found.items():
         done = treatments.said[name]
         if seen.kind in LEFT_OUT or (name not in survey.columns and seen.kind not in ("date", "keep")):

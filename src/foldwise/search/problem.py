@@ -15,6 +15,7 @@ from foldwise.program.values import Floats, Positions
 from foldwise.steps.links import outcomes_of
 
 MAX_CLASSES = 8  # rarer classes are searched as one
+_SKEWED = 0.5
 _TIME_SPLITS = 4
 _UNSCORED_TIME = 0.4  # the earliest share of the time blocks is only learned from
 
@@ -31,6 +32,7 @@ class Problem:
     parts: list[slice]
     trains: Floats  # 1 where the split (row) learns from the part (column); a last row learns from all
     groups: Positions  # rows of one group are one piece of evidence
+    skewed: bool  # a regression target that is never negative and has a long tail, as prices and counts do
 
     @property
     def height(self) -> int:
@@ -78,6 +80,7 @@ async def problem_of(scope: Scope, sample: Batch) -> Problem | None:
         [slice(*span) for span in pairwise(ends)],
         np.vstack([trains, np.ones(trains.shape[1])]),
         np.unique(sample.numbers(identity(scope, group))[rows] if group else rows, return_inverse=True)[1],
+        target.task == "regression" and bool(values[rows].min() >= 0 and np.mean(outcomes**3) > _SKEWED),
     )
 
 

@@ -28,6 +28,7 @@ _ID_SHARE = 0.95  # of rows with a value of their own
 _TEXT_SHARE, _TEXT_WORDS, _PROSE_WORDS, _LABEL_WORDS = 0.5, 2.5, 8, 1.5
 _HEAVY_SKEW = 2.5
 _TAIL = 0.002
+_FAR = 5  # deviations
 _INSPECTED_LEVELS = 200
 _ID_NAME = re.compile(r"(^|_)(id|uuid|key)$|^id_|^(index|row|row_(number|num|nr)|unnamed_0|)$")
 _CODE_NAME = re.compile(r"(^|_)(id|key|code|zip|zipcode|postcode|sku)$|^(id|zip)_")
@@ -48,6 +49,14 @@ class Profile:
     coded: bool = False  # a number that is also treated as a category
     curved: bool = True  # a straight line may not do
     present: Floats = field(default_factory=lambda: np.empty(0))  # the sample's numbers, ascending
+
+    @property
+    def compact(self) -> bool:
+        """Whether every value is within a few deviations of the mean."""
+        if self.distinct <= 2:
+            return False
+        scaled = self.present / np.abs(self.present[[0, -1]]).max()
+        return bool(np.abs(scaled[[0, -1]] - scaled.mean()).max() < _FAR * scaled.std())
 
     def knots(self, count: int) -> list[float]:
         """Quantiles, closer together in the tails. A value that fills many rows takes only one of them."""
@@ -93,14 +102,20 @@ def words_of(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
 
 
-async def _of_numbers(name: str, x: Expr, rows: Batch) -> Profile:
+def profile_of_numbers(name: str, x: Expr, rows: Batch) -> Profile:
     values = np.sort(rows.numbers(x))
     present = values[: np.searchsorted(values, np.nan)]
     distinct = int(np.count_nonzero(present[1:] != present[:-1])) + bool(len(present))
-    has_nulls = len(present) < len(values)
-    if distinct + has_nulls < 2 and await _levels(x, limit=1):
+    return Profile(
+        "number", "number", distinct, len(present) < len(values), labelled=_is_labelled(name, x), present=present
+    )
+
+
+async def _of_numbers(name: str, x: Expr, rows: Batch) -> Profile:
+    found = profile_of_numbers(name, x, rows)
+    distinct, present = found.distinct, found.present
+    if distinct + found.has_nulls < 2 and await _levels(x, limit=1):
         return Profile("constant", "constant" if distinct else "always null")
-    found = Profile("number", "number", distinct, has_nulls, labelled=_is_labelled(name, x), present=present)
     if x.type in TEMPORAL:
         return replace(found, kind="date", what="date")
     if x.type is Type.CATEGORY:

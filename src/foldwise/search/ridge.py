@@ -46,6 +46,11 @@ class Trial:
     borders: list[_Border]
     scores: Floats
 
+    @property
+    def rising(self) -> bool:
+        """Whether the block's columns raise the scores of their own outcomes."""
+        return bool(np.trace(self.borders[-1].coefficients[-self.block.shape[1] :]) > 0)
+
 
 class Ridge:
     """`scores` are out of fold. The last of the `fits` is on all rows."""
@@ -67,13 +72,22 @@ class Ridge:
         """Weighted and out of fold, with zeros for rows that no split scores."""
         return (self.problem.outcomes - expected(self.problem.task, self.scores)) * self.problem.scored[:, None]
 
+    def gain_over_constant(self) -> tuple[float, float]:
+        """The share by which the loss is below that of the mean outcome, and that in standard errors."""
+        problem = self.problem
+        mean = np.average(problem.outcomes, axis=0, weights=problem.weights)
+        if problem.task != "regression":
+            mean = np.log(mean / (1 - mean) if problem.task == "binary" else mean + 1e-300)
+        constant = np.broadcast_to(mean, problem.outcomes.shape)
+        return problem.improvement(*(losses(problem.task, x, problem.outcomes) for x in (constant, self.scores)))
+
     def relinearise(self) -> None:
         """Takes another Newton step, after blocks were added."""
         if self.problem.task != "regression":
             self._solve(self._linearise(self.design @ self.fits[-1].coefficients))
 
-    def trial(self, block: sp.csr_matrix) -> Trial | None:
-        """What the block would gain under the penalty that the evidence favours, or None if the evidence is weak."""
+    def trial(self, block: sp.csr_matrix, penalty: float | None = None) -> Trial | None:
+        """What the block would gain, or None if the evidence is weak. By default the evidence picks its penalty."""
         weighted = sp.csr_matrix(block.multiply(self.curvature[:, None]))
         parts = [(weighted[rows].T.tocsr(), rows) for rows in self.problem.parts]
         cross = np.stack([(left @ design).toarray() for (left, _), design in zip(parts, self._parts, strict=True)])
@@ -86,7 +100,7 @@ class Ridge:
             return left, within - left.T @ left, total - between @ self.fits[split].coefficients
 
         on_all = unexplained(-1)
-        penalty, evidence = self._best_penalty(*on_all[1:])
+        penalty, evidence = self._best_penalty(*on_all[1:], PENALTIES if penalty is None else np.array([penalty]))
         if evidence < _MIN_EVIDENCE:
             return None
         remainders = [*map(unexplained, range(len(self.fits) - 1)), on_all]
@@ -157,12 +171,12 @@ class Ridge:
         by_split = (design @ np.hstack(coefficients)).reshape(self.problem.height, len(coefficients), -1)
         return by_split[np.arange(self.problem.height), self.problem.split]
 
-    def _best_penalty(self, gram: Floats, totals: Floats) -> tuple[float, float]:
+    def _best_penalty(self, gram: Floats, totals: Floats, choices: Floats) -> tuple[float, float]:
         spreads, directions = np.linalg.eigh(gram)
         spreads, signal = np.maximum(spreads, 0), np.square(directions.T @ totals).sum(axis=1) / self.noise
-        penalties = PENALTIES[:, None]
+        penalties = choices[:, None]
         evidence = (signal / (spreads + penalties) - totals.shape[1] * np.log1p(spreads / penalties)).sum(axis=1) / 2
-        return float(PENALTIES[evidence.argmax()]), float(evidence.max())
+        return float(choices[evidence.argmax()]), float(evidence.max())
 
 
 def _forward(factor: Floats, right: Floats, transposed: bool = False) -> Floats:

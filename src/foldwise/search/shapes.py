@@ -13,8 +13,9 @@ from foldwise.search.survey import Survey
 from foldwise.steps.derive import Derive
 
 _BINS = 12
-_CURVE_CERTAINTY, _CODE_CERTAINTY = 1.0, 6.0  # standard errors
+_CURVE_CERTAINTY, _CODE_CERTAINTY = 1.0, 3.0  # standard errors
 _ROWS_PER_CODE = 8
+_NEIGHBOURS = 4  # a code differs from the values next to it, where a curve does not
 _MAX_CODES = 4
 _MAX_FITTED = 200  # numbers in the straight-line model
 
@@ -23,7 +24,7 @@ def filled(values: Floats, seen: Profile) -> Floats:
     """A number as a linear model will get it."""
     if fences := seen.fences():
         values = values.clip(*fences)
-    return np.where(np.isnan(values), seen.present[len(seen.present) // 2], values) if seen.has_nulls else values
+    return np.nan_to_num(values, nan=seen.present[len(seen.present) // 2] if seen.distinct else 0)
 
 
 async def learn_shapes(survey: Survey, problem: Problem) -> None:
@@ -37,11 +38,10 @@ async def learn_shapes(survey: Survey, problem: Problem) -> None:
     residuals, codes = _beyond_lines(list(numbers.values())[:_MAX_FITTED], problem), {}
     for name, values in numbers.items():
         seen, cells = survey.columns[name], binned(values, _BINS)
-        if survey.needs.family == "linear":
-            survey.columns[name] = replace(seen, curved=residuals.evidence(cells).certainty > _CURVE_CERTAINTY)
+        survey.columns[name] = replace(seen, curved=residuals.evidence(cells).certainty > _CURVE_CERTAINTY)
         if _BINS < seen.distinct <= problem.height / _ROWS_PER_CODE and not seen.labelled:
             levels = np.unique(values, return_inverse=True)[1]
-            codes[name] = residuals.within(cells).evidence(levels).certainty
+            codes[name] = residuals.within(levels // _NEIGHBOURS).evidence(levels).certainty
     coded = [name for name in sorted(codes, key=codes.__getitem__)[-_MAX_CODES:] if codes[name] > _CODE_CERTAINTY]
     await survey.run([Derive({survey.fresh(f"{name}_level"): col(name).as_text() for name in coded})])
     for name in coded:

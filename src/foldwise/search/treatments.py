@@ -59,8 +59,9 @@ class Treatments:
         return self.for_linear() if needs.family == "linear" else self.for_distance()
 
     def for_linear(self, indicators: int | None = None, components: int | None = None) -> list[Step]:
-        """Numbers span 0 to 1 like the splines and indicators, so that one penalty suits them all."""
+        """Numbers with far values are scaled by their range, so that no row has a huge feature."""
         numbers, heavy, categories = self._named("number"), self._heavy(), self._tabled()
+        compact = {name for name in self._say("scaled", numbers) if self.columns[name].compact}
         if indicators is None:
             shared = _WIDTH // (sum(self.columns[name].distinct > FEW_LEVELS for name in categories) or 1)
             most = MAX_INDICATORS if self.rows < SAMPLE_ROWS else MAX_INDICATORS_OF_MANY_ROWS
@@ -71,7 +72,8 @@ class Treatments:
             *self._splines(),
             Log(heavy, signed=True, keep_original=True),
             TargetEncode(large if encoded else [], keep_original=True, skip_frequent=indicators),
-            Scale(self._say("scaled", numbers) + [f"{name}_log" for name in heavy], "minmax"),
+            Scale([name for name in numbers if name in compact]),
+            Scale([name for name in numbers if name not in compact] + [f"{name}_log" for name in heavy], "minmax"),
             Scale(encoded, "minmax"),
             Spline(encoded, knots=4, degree=1, keep_original=True),
             *self._words(components, components),

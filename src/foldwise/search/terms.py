@@ -1,0 +1,146 @@
+"""Candidate terms: products of lines, splines and indicators, which let a linear model bend and interact."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from foldwise.program.step import ColumnStep
+from foldwise.program.values import Floats, Positions
+from foldwise.search.cells import DOUBT, Residuals, crossed
+from foldwise.search.variables import Variable
+from foldwise.steps.onehot import OneHot
+from foldwise.steps.products import Interact
+from foldwise.steps.scale import Scale
+from foldwise.steps.spline import Spline
+
+LEVELS, LINE = 0, 1  # any other size is a number of knots
+MAX_LEVELS = 60
+_COARSE, _FINE, _FINEST = 4, 12, 32
+_FINER = {4: 8, 8: 16, 12: 24, 16: 32}
+_FINE_VARIABLES = 8
+_MAX_PARENT_WIDTH, _MAX_WIDTH, _MAX_REFINED_WIDTH = 100, 400, 600
+_MAX_USES = 5  # of one variable in a shortlist
+
+
+@dataclass(frozen=True)
+class Factor:
+    variable: Variable
+    size: int
+
+    @property
+    def width(self) -> int:
+        return min(self.size or MAX_LEVELS, self.variable.profile.distinct)
+
+    def step(self) -> ColumnStep:
+        name = self.variable.name
+        if self.size == LEVELS:
+            return OneHot(name, unknown="ignore", min_count=2, max_levels=MAX_LEVELS)
+        return Scale(name) if self.size == LINE else Spline(name, self.variable.profile.knots(self.size), degree=1)
+
+    def __str__(self) -> str:
+        name = self.variable.name
+        return {LEVELS: f"levels({name})", LINE: name}.get(self.size, f"spline({name}, {self.width})")
+
+
+@dataclass(frozen=True)
+class Term:
+    factors: tuple[Factor, ...]
+
+    @classmethod
+    def of(cls, *factors: Factor) -> "Term":
+        return cls(tuple(sorted(factors, key=lambda factor: factor.variable.name)))
+
+    @property
+    def names(self) -> list[str]:
+        return [factor.variable.name for factor in self.factors]
+
+    @property
+    def width(self) -> int:
+        return math.prod(factor.width for factor in self.factors)
+
+    def step(self, scale: float = 1.0) -> Interact:
+        return Interact([factor.step() for factor in self.factors], float(f"{scale:.2g}"))
+
+    def cells(self) -> Positions:
+        return reduce(crossed, (x.variable.cells(max(x.size, 2)) if x.size else x.variable.codes for x in self.factors))
+
+    def __str__(self) -> str:
+        return " * ".join(map(str, self.factors))
+
+
+def products(
+    variables: Sequence[Variable],
+    kept: Sequence[Term],
+    tried: Collection[object],
+    residuals: Residuals,
+    basis: Callable[[Term], Floats],
+) -> Iterator[Term]:
+    """Pairs of factors, and kept pairs times a third, most promising first and one for each set of variables."""
+    singles = [Term.of(factor) for rank, variable in enumerate(variables) for factor in _factors(variable, rank)]
+    parents = singles + [term for term in kept if len(term.factors) == 2 and term.width <= _MAX_PARENT_WIDTH]
+    if len(variables) < 2:
+        return
+    promise = _promise([basis(term) for term in parents], [basis(term) for term in singles], residuals)
+    seen, uses = set(), Counter[str]()
+    for place in np.argsort(-promise, axis=None, kind="stable")[: np.count_nonzero(promise > 0)]:
+        parent, single = divmod(place, len(singles))
+        term = Term.of(*parents[parent].factors, *singles[single].factors)
+        names = frozenset(term.names)
+        fresh = len(names) == len(term.factors) and names not in seen and term not in tried
+        if fresh and term.width <= _MAX_WIDTH and all(uses[name] < _MAX_USES for name in names):
+            seen.add(names)
+            uses.update(names)
+            yield term
+
+
+def curves(variables: Sequence[Variable], tried: Collection[object], residuals: Residuals) -> list[Term]:
+    """Finer splines of single numbers."""
+    terms = [Term.of(Factor(x, _FINEST)) for x in variables if x.numeric and x.profile.distinct > _FINE]
+    return [term for term, promise in _ranked(terms, tried, residuals) if promise > 0]
+
+
+def refinements(kept: Sequence[Term], tried: Collection[object], residuals: Residuals) -> list[Term]:
+    """Kept products with twice the knots."""
+
+    def finer(factor: Factor) -> Factor:
+        size = _FINER.get(factor.size, factor.size) if factor.variable.profile.distinct > factor.size else factor.size
+        return Factor(factor.variable, size)
+
+    terms = [Term.of(*map(finer, term.factors)) for term in kept if len(term.factors) > 1]
+    return [term for term, _ in _ranked([x for x in terms if x.width <= _MAX_REFINED_WIDTH], tried, residuals)]
+
+
+def _ranked(terms: Sequence[Term], tried: Collection[object], residuals: Residuals) -> list[tuple[Term, float]]:
+    promises = {term: residuals.evidence(term.cells()).promise for term in terms if term not in tried}
+    return sorted(promises.items(), key=lambda item: -item[1])
+
+
+def _factors(variable: Variable, rank: int) -> list[Factor]:
+    if not variable.numeric:
+        return [Factor(variable, LEVELS)]
+    distinct = variable.profile.distinct
+    sizes = [LINE] + [_COARSE] * (distinct > 2) + [_FINE] * (distinct > _COARSE and rank < _FINE_VARIABLES)
+    return [Factor(variable, size) for size in sizes if size == LINE or variable.profile.knots(size)]
+
+
+def _promise(lefts: list[Floats], rights: list[Floats], residuals: Residuals) -> Floats:
+    """`Residuals.evidence` for the product of every left and right block at once, with columns in place of cells."""
+    left, right = np.vstack(lefts), np.vstack(rights)
+    values, curvature, squares = (
+        x.astype(left.dtype) for x in (residuals.values.T, residuals.curvature, residuals.squares)
+    )
+    left_squared, right_squared = left * left, right * right
+    shrink = 1 / (left_squared @ (right_squared * curvature).T + residuals.prior)
+    own = left_squared @ (right_squared * squares).T
+    pairs = sum(np.square(left @ (right * outcome).T) for outcome in values) - own
+
+    def by_block(table: Floats) -> Floats:
+        for axis, blocks in enumerate((lefts, rights)):
+            table = np.add.reduceat(table, np.cumsum([0, *map(len, blocks[:-1])]), axis)
+        return table
+
+    return by_block(pairs * shrink) - DOUBT * np.sqrt(2 * by_block(np.square(own * shrink)))
