@@ -47,8 +47,8 @@ def bind(x: T, tables: Mapping[str, Any] | None, *, stale_after: Span | Ellipsis
             with kernel.naming():
                 kernel.table_in(new)
     if any(isinstance(table, LiveTable) for table in new.values()) and _has_every_table(recipe):
-        recipe._compile_row()  # from now on each new event is checked, and no request waits for an index
-    return recipe  # type: ignore[return-value]
+        _ = recipe._server.row  # from now on each new event is checked, and no request waits for an index
+    return recipe
 
 
 def tables_needed(x: Any) -> dict[str, list[Input]]:

@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from foldwise.engines.entry import EXACT_INTEGERS
 from foldwise.engines.history.reading import Reading
 from foldwise.program.values import Floats, Grouping, Levels, Plain, Positions, Value, encode, plain, take
 
 _ROWS_A_THREAD = 20_000
+_ROWS_A_CODE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,31 +26,34 @@ class Index:
     @classmethod
     def of(cls, reading: Reading, values: Sequence[Value]) -> "Index":
         """`values` are those of the reading's expressions."""
+        from foldwise.engines.history.sorting import sort_events
+
         keys, columns = values[: len(reading.keys)], values[len(reading.keys) :]
         coded = {column: _ranked(columns[column]) for column in reading.coded}
         numbers = [coded[column][0] if column in coded else plain(x) for column, x in enumerate(columns)]
-        time, known = numbers[:2]
-        grouping = Grouping.of(keys, len(time))
+        time, known, *others = numbers
+        grouping = _grouping(keys, len(time))
         order = _sorted_by(numbers) if reading.ordered else _by_time(time)
         unseen = np.isnan(time) | np.isnan(known)
         if (nulls := _has_null(grouping.levels)).any():
             unseen |= nulls.take(grouping.codes)
-        rows, starts = _by_group(grouping, order[~unseen[order]] if unseen.any() else order)
-        events = np.empty((len(rows), len(numbers)))
-        for column, x in enumerate(numbers):
-            events[:, column] = x.take(rows)
+        if unseen.any():
+            order = order[~unseen[order]]
+        matrix = others[0][None] if len(others) == 1 else np.array(others).reshape(len(others), len(time))
+        events, starts = sort_events(grouping.codes, len(grouping.levels), order, *map(_fixed, (time, known, matrix)))
         levels = {column: found for column, (_, found) in coded.items()}
         return cls(grouping.levels, np.append(starts, starts[-1]), events, levels)
 
     def measure(self, keys: Sequence[Value], moments: Floats, late: bool, plan: Floats, width: int) -> Floats:
         """A row for each moment, and a column for each of the plan's outputs."""
+        from foldwise.engines.history.sorting import sort_rows
         from foldwise.engines.history.sweep import sweep
 
-        grouping = Grouping.of(keys, len(moments))
-        rows, starts = _by_group(grouping, _by_time(moments))
+        grouping = _grouping(keys, len(moments))
+        rows, moments, starts = sort_rows(grouping.codes, len(grouping.levels), _by_time(moments), _fixed(moments))
         found = self.positions_of(grouping.levels)
         groups = np.column_stack([self.starts[found], self.starts[found + 1], starts[:-1], starts[1:]])
-        out, moments = np.empty((len(rows), width)), moments.take(rows)
+        out = np.empty((len(rows), width))
         levels = max(map(len, self.levels.values()), default=0)
 
         def run(part: Positions) -> None:
@@ -66,10 +71,24 @@ class Index:
         return self.keys.positions_of(keys) if keys.columns else np.zeros(1, np.intp)
 
 
-def _by_group(grouping: Grouping, order: Positions) -> tuple[Positions, Positions]:
-    from foldwise.engines.history.sweep import by_group
+def _grouping(keys: Sequence[Value], height: int) -> Grouping:
+    """Whole numbers that lie close together, as ids do, are their own codes, which spares hashing them."""
+    from foldwise.engines.history.sorting import offsets
 
-    return by_group(grouping.codes.astype(np.int32), len(grouping.levels), order)
+    if len(keys) == 1 and isinstance(key := keys[0], np.ndarray) and height:
+        lowest, codes = key.min(), np.empty(height, np.int32)
+        close = (spread := key.max() - lowest) < height / _ROWS_A_CODE and abs(lowest) < EXACT_INTEGERS - height
+        if close and lowest % 1 == 0 and offsets(_fixed(key), lowest, codes):
+            return Grouping(_fixed(codes), Levels((lowest + np.arange(spread + 1),)), complete=False)
+    grouping = Grouping.of(keys, height)
+    return Grouping(_fixed(grouping.codes.astype(np.int32, copy=False)), grouping.levels, grouping.complete)
+
+
+def _fixed(array: Plain) -> Plain:
+    """Contiguous and read-only, since Numba compiles again for each kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def _by_time(times: Floats) -> Positions:

@@ -40,7 +40,7 @@ class HistoryKernel(Kernel):
         with self.naming():
             table = self.table_in(tables)
             if not self.timing.static:
-                self.check_fresh(plain(values[-1]).max(initial=-math.inf), table.end(self.reading), self.allowed(table))
+                self.check_batch(values, table.end(self.reading), self.allowed(table))
             return self.compute(table.index(self.reading), values)
 
     def table_in(self, tables: Mapping[str, Any]) -> Table:
@@ -50,12 +50,16 @@ class HistoryKernel(Kernel):
         return table
 
     def allowed(self, table: Table | None) -> float:
-        if table is None or table.stale_after == "auto":
+        if table is None or table.stale_after == "auto" or self.timing.static:
             return self.patience
         return math.inf if table.stale_after is None else span_length(table.stale_after, self.reading.time.type)
 
-    def check_fresh(self, moment: float, end: float, allowed: float) -> None:
-        if not moment - end > allowed:
+    def check_batch(self, values: Sequence[Value], end: float, allowed: float) -> None:
+        if allowed < math.inf:
+            self._check_fresh(plain(values[-1]).max(initial=-math.inf), end, allowed)
+
+    def _check_fresh(self, moment: float, end: float, allowed: float) -> None:
+        if moment == -math.inf or moment - end <= allowed:
             return
         clock = self.reading.time.type
         gap = "it holds no events"
@@ -87,7 +91,7 @@ class HistoryKernel(Kernel):
         def measure(*args: Any) -> tuple[Floats, Floats]:
             if args[-1] - serving.end > allowed:
                 with self.naming():
-                    self.check_fresh(args[-1], serving.end, allowed)
+                    self._check_fresh(args[-1], serving.end, allowed)
             out, events = np.empty(width), serving.events_of(args[:-1])
             sweep_one(events, late, serving.most_levels, args[-1], plan, out)
             return out, events

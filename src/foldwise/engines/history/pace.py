@@ -18,6 +18,7 @@ _TELLING_GAPS = 100  # with few gaps, the longest so far is a poor bound on the 
 
 @dataclass(frozen=True, eq=False)
 class Times:
+    count: int
     end: float  # minus infinity if there are no events
     some: Floats  # distinct and ascending; thinning them can only lengthen the gaps
 
@@ -32,10 +33,11 @@ class Pace(Statistic[Times]):
 
     def summarise(self, rows: Rows) -> Times:
         times = rows.numbers(self.known)
-        return Times(float(np.fmax.reduce(times, initial=-math.inf)), _thinned(times))
+        return Times(rows.height, float(np.fmax.reduce(times, initial=-math.inf)), _thinned(times))
 
     def merge(self, parts: Sequence[Times]) -> Times:
-        return Times(max(part.end for part in parts), _evenly(np.unique(np.concatenate([x.some for x in parts]))))
+        some = _evenly(np.unique(np.concatenate([part.some for part in parts])))
+        return Times(sum(part.count for part in parts), max(part.end for part in parts), some)
 
 
 def _thinned(times: Floats) -> Floats:

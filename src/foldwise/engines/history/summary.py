@@ -11,6 +11,7 @@ import numba
 
 from foldwise.engines.history.reading import STATISTICS
 
+Array = Any  # a C-contiguous NumPy array; another layout would be compiled again
 Summary = tuple[float, float, float, float, float, float, float]  # n, sum, its error, min, max, excess, squares
 EMPTY: Summary = (0.0, 0.0, 0.0, math.inf, -math.inf, 0.0, 0.0)
 FIELDS = len(EMPTY)

@@ -15,6 +15,7 @@ from foldwise.engines.history.summary import (
     EMPTY,
     FIELDS,
     STD,
+    Array,
     compiled,
     inlined,
     load,
@@ -24,26 +25,10 @@ from foldwise.engines.history.summary import (
     single,
 )
 
-Array = Any  # a C-contiguous NumPy array; another layout would be compiled again
 _EVENTS, _LATEST = (
     FIELDS,
     FIELDS + 1,
 )  # a tree node also counts its events, and those that are the latest of their value
-
-
-@compiled
-def by_group(codes: Array, groups: int, order: Array) -> tuple[Array, Array]:
-    """A stable counting sort: the rows in `order` by their codes, and where each group starts."""
-    starts = np.zeros(groups + 2, np.int64)
-    for row in order:
-        starts[codes[row] + 2] += 1
-    for group in range(groups):
-        starts[group + 2] += starts[group + 1]
-    rows = np.empty(len(order), np.int64)
-    for row in order:
-        rows[starts[codes[row] + 1]] = row
-        starts[codes[row] + 1] += 1
-    return rows, starts[:-1]
 
 
 @compiled

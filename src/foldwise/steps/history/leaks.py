@@ -10,10 +10,9 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import locate, read
 from foldwise.program.expression import Expr
 from foldwise.program.operations import SCALAR, Type
-from foldwise.program.sample import sample
 from foldwise.program.statistic import Rows, Statistic
 from foldwise.program.times import span_length
-from foldwise.program.values import Grouping, Levels, Plain, concatenate, label, plain
+from foldwise.program.values import Grouping, Levels, Plain, Positions, concatenate, label, plain, take
 
 if TYPE_CHECKING:
     from foldwise.steps.history.link import Link
@@ -55,16 +54,17 @@ async def _holding_target(link: "Link", columns: Sequence[str]) -> str | None:
         return None
     target = scope.state.role_columns[str(scope.roles.target)]
     for own, other in _ways_to_find_rows(link, suspects):
-        *identity, labels = (await sample(dict(enumerate([*own, target])), _SAMPLED_ROWS, scope)).values()  # type: ignore[arg-type]
+        *identity, labels = await _Some((*own, target), target.is_not_null(), _SAMPLED_ROWS)
         rows = Grouping.of(identity)
-        matches = _Matches(locate(other, rows.levels), len(rows.levels), tuple(read(inputs[x]) for x in suspects))
+        position = locate(other, rows.levels)
+        matches = _Some((position, *(read(inputs[x]) for x in suspects)), position < len(rows.levels), _MOST_EVENTS)
         codes, *values = map(_python_values, link.table.answer(matches))
         for name, column in zip(suspects, values, strict=True):
             held = defaultdict(set)
             for code, value in zip(codes, column, strict=True):
                 held[code].add(value)
             labelled = zip(_python_values(labels), rows.codes.tolist(), strict=True)
-            pairs = [(y, held[code]) for y, code in labelled if y is not None and code in held]
+            pairs = [(y, held[code]) for y, code in labelled if code in held]
             # A column that the rows have too, or that never changes, may predict the label perfectly and be fair.
             suspicious = link.moment is not None and name not in scope.state.features
             if _equals_label(pairs) or (suspicious and _decides_label(pairs)):
@@ -119,19 +119,20 @@ def _python_values(column: Plain) -> list[Any]:
     return Levels((column,)).keys
 
 
-class _Matches(Statistic[list[Plain]]):
-    """The position and the columns of events whose position is below `count`. Too many tell nothing, so give none."""
+class _Some(Statistic[list[Plain]]):
+    """Rows that meet a condition, evenly spaced if there are too many. Unlike a sample, it needs no id on Spark."""
 
-    position: Expr
-    count: int
     columns: tuple[Expr, ...]
+    condition: Expr
+    most: int
 
     def summarise(self, rows: Rows) -> list[Plain]:
-        found = np.flatnonzero(rows.numbers(self.position) < self.count)[: _MOST_EVENTS + 1]
-        return [plain(value) for value in rows.take(found).values([self.position, *self.columns])]
+        found = np.flatnonzero(rows.numbers(self.condition))
+        return [plain(value) for value in rows.take(found[self._spaced(len(found))]).values(self.columns)]
 
     def merge(self, parts: Sequence[list[Plain]]) -> list[Plain]:
-        return [concatenate(column)[: _MOST_EVENTS + 1] for column in zip(*parts, strict=True)]
+        columns = [concatenate(column) for column in zip(*parts, strict=True)]
+        return [take(column, self._spaced(len(column))) for column in columns]
 
-    def finish(self, summary: list[Plain]) -> list[Plain]:
-        return summary if len(summary[0]) <= _MOST_EVENTS else [column[:0] for column in summary]
+    def _spaced(self, count: int) -> Positions:
+        return np.linspace(0, count, min(count, self.most), endpoint=False).astype(np.intp)
