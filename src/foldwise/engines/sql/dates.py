@@ -88,6 +88,7 @@ def _microseconds(texts: dict[str, Expr], number: Callable[..., Expr]) -> Expr:
 
 
 def _offset(text: Expr) -> Expr:
+    text = where(text == "UTC", "", text)
     hours, minutes = text.slice(1, 2), where(text.contains(":"), text.slice(4, 2), text.slice(3, 2))
     length = Expr("digits", Type.NUMBER, (hours,)) * 60 + Expr("digits", Type.NUMBER, (minutes,)).fill_null(0)
     return (length * where(text.starts_with("-"), -60e6, 60e6)).fill_null(0)

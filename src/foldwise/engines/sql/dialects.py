@@ -15,7 +15,7 @@ _LARGEST = repr(sys.float_info.max)
 _OVERFLOW, _UNDERFLOW = "709.7827128933", "-745.1332191019"
 _DAYS = "FLOOR(a / 864e8)"
 _DECIMAL = "'^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?0*[0-9]{1,4})?$'"
-_WHOLE = "WHEN a = FLOOR(a) AND ABS(a) < 9223372036854775808e0 THEN CAST(CAST(a AS BIGINT) AS TEXT)"
+_WHOLE = "WHEN ABS(a) < 9223372036854775808e0 AND a = FLOOR(a) THEN CAST(CAST(a AS BIGINT) AS TEXT)"
 _DATE_PARTS = {"year": "YEAR", "month": "MONTH", "day": "DAY", "day_of_year": "DOY", "week": "WEEK"}
 _ARITHMETIC = {"add": "a + b", "subtract": "a - b", "multiply": "a * b", "divide": "a / b", "power": "POWER(a, b)"}
 

@@ -1,0 +1,212 @@
+"""PySpark DataFrames: the batch engine on each partition. Only summaries reach the driver, never rows."""
+
+import math
+import os
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext, cloudpickle
+from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from foldwise.engines.batch import Batch, missing_column
+from foldwise.engines.entry import declared
+from foldwise.engines.frames import open_frame
+from foldwise.engines.sources import MemorySource, accumulate
+from foldwise.errors import FoldwiseError, listed
+from foldwise.program.node import Input, inputs_of
+from foldwise.program.operations import Type
+from foldwise.program.program import Program
+from foldwise.program.roles import ROW_POSITION
+from foldwise.program.statistic import Statistic
+
+_OnPartition = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+_CHUNK_CELLS = 4_000_000
+_MERGED_AT_ONCE = 64  # summaries; more are first merged in groups on the executors
+_SUMMARY = "partition int, summaries binary"
+_NEEDS_ROLE = (
+    "Spark's rows have no fixed order, so folds and samples cannot go by position. "
+    "Pass id= to the recipe, naming a column that tells rows apart; for folds, group= or time= will also do"
+)
+
+
+class SparkSource:
+    kind = "spark"
+    in_memory = False
+
+    def __init__(self, table: DataFrame, tables: Mapping[str, Any]) -> None:
+        self.table = table
+        self.tables = tables
+        self.schema = to_arrow_schema(table.schema, timezone="UTC")
+        if repeated := {name for name in self.names if len(self.schema.get_all_field_indices(name)) > 1}:
+            raise FoldwiseError(f"The table has more than one column named {listed(repeated)}. Rename or drop one.")
+
+    @property
+    def names(self) -> list[str]:
+        return self.schema.names
+
+    def attach(self, name: str, vector: Any) -> None:
+        raise FoldwiseError("With a Spark DataFrame, y must be the name of one of its columns.")
+
+    def inputs(self) -> list[Input]:
+        """A Spark timestamp has no zone of its own, and shows in the session's."""
+        zone = self.table.sparkSession.conf.get("spark.sql.session.timeZone")
+        columns = [declared(field.name, field.type) for field in self.schema]
+        return [replace(column, zone=zone) if column.type is Type.INSTANT else column for column in columns]
+
+    def scan(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
+        possible = [statistic for statistic in statistics if not _needs_positions(statistic)]
+        summaries = dict(zip(possible, self._summaries(possible) if possible else [], strict=True))
+        return [x.finish(summaries[x]) if x in summaries else FoldwiseError(_NEEDS_ROLE) for x in statistics]
+
+    def run(self, program: Program, output: str | None, carried: Sequence[str]) -> DataFrame:
+        if output is not None:
+            raise FoldwiseError(
+                f"output={output!r} would bring every row to the driver. Set output=None to get a Spark DataFrame."
+            )
+        if ROW_POSITION.params["column"] in program.inputs:
+            raise FoldwiseError(f"{_NEEDS_ROLE}.")
+        names = [*carried, *(column.name for column in program.inputs)]
+        rows = self._select(names)
+        features = _Features(program, self.tables, carried, list(dict.fromkeys(names)))
+        empty = self.schema.empty_table().select(features.names)
+        return rows.mapInArrow(
+            _shipped(features), from_arrow_schema(features.of(empty).schema, prefer_timestamp_ntz=True)
+        )
+
+    def _summaries(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
+        names = [column.name for column in inputs_of(x for statistic in statistics for x in statistic.reads)]
+        scan = _Scan(statistics, self.tables, list(dict.fromkeys(names)))
+        with _batches_by_count(self.table.sparkSession):
+            parts = self._select(names).mapInArrow(_shipped(scan.summarise), _SUMMARY)
+            if (count := parts.rdd.getNumPartitions()) > _MERGED_AT_ONCE:
+                # Through the RDD, which keeps the shuffles that counting the partitions has already run.
+                groups = parts.rdd.toDF(_SUMMARY).repartition(math.isqrt(count), "partition")
+                parts = groups.mapInArrow(_shipped(scan.combine), _SUMMARY)
+            merged = scan.merged(parts.collect())
+        if merged is None:
+            raise FoldwiseError("Found a table with 0 samples, so there is nothing to learn from.")
+        if isinstance(merged, FoldwiseError):
+            raise merged
+        return merged
+
+    def _select(self, names: Sequence[str]) -> DataFrame:
+        """Only the needed columns cross into Python. They go by position, as Spark reads dots and case in names."""
+        position = {name: number for number, name in enumerate(self.names)}
+        for name in names:
+            if name not in position:
+                raise missing_column(name, self.names)
+        numbered = self.table.toDF(*(f"c{number}" for number in position.values()))
+        return numbered.select(
+            *(f"c{position[name]}" for name in dict.fromkeys(names)) if names else [functions.lit(0)]
+        )
+
+
+@dataclass
+class _Scan:
+    """What executors run. A partition gives one row: its pickled summaries, or the error that it met."""
+
+    statistics: Sequence[Statistic[Any]]
+    tables: Mapping[str, Any]
+    names: list[str]
+
+    def summarise(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        chunks = (Batch.of(open_frame(chunk), self.tables) for chunk in _chunks(batches, self.names))
+        if (first := next(chunks, None)) is None:
+            return
+        try:
+            result: Any = accumulate(self.statistics, chain([first], chunks))
+        except FoldwiseError as error:
+            result = error  # raised here, it would be retried and then buried in a Java stack trace
+        yield _row(result)
+
+    def combine(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if (merged := self.merged(row.values() for batch in batches for row in batch.to_pylist())) is not None:
+            yield _row(merged)
+
+    def merged(self, rows: Iterable[Iterable[Any]]) -> list[Any] | FoldwiseError | None:
+        """In the order of the partitions, so that rounding does not depend on which finished first."""
+        parts = [pickle.loads(summaries) for _, summaries in sorted(map(tuple, rows))]
+        errors = [part for part in parts if isinstance(part, FoldwiseError)]
+        if errors or not parts:
+            return errors[0] if errors else None
+        return [x.merge(summaries) for x, summaries in zip(self.statistics, zip(*parts, strict=True), strict=True)]
+
+
+@dataclass
+class _Features:
+    program: Program
+    tables: Mapping[str, Any]
+    carried: Sequence[str]
+    names: list[str]
+
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for chunk in _chunks(batches, self.names, len(self.program.names)):
+            yield from self.of(chunk).to_batches()
+
+    def of(self, chunk: pa.Table) -> pa.Table:
+        table = MemorySource(open_frame(chunk), self.tables).run(self.program, "arrow", self.carried)
+        return pa.table([_for_spark(column) for column in table.columns], table.column_names)
+
+
+def _for_spark(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spark has no categorical, unsigned or long-string types."""
+    if pa.types.is_dictionary(column.type):
+        return column.combine_chunks().indices
+    return column.cast({pa.uint8(): pa.int8(), pa.large_string(): pa.string()}.get(column.type, column.type))
+
+
+def _chunks(batches: Iterable[pa.RecordBatch], names: Sequence[str], width: int = 0) -> Iterator[pa.Table]:
+    """Spark's batches are small, so several are worked on at once."""
+    waiting: list[pa.RecordBatch] = []
+    height = max(_CHUNK_CELLS // max(len(names), width, 8), 1)
+    for batch in batches:
+        waiting += [batch.rename_columns(names) if names else batch] * bool(len(batch))
+        if sum(map(len, waiting)) >= height:
+            yield pa.Table.from_batches(waiting)
+            waiting = []
+    if waiting:
+        yield pa.Table.from_batches(waiting)
+
+
+def _row(result: Any) -> pa.RecordBatch:
+    context = TaskContext.get()
+    assert context is not None
+    return pa.record_batch(
+        {"partition": pa.array([context.partitionId()], pa.int32()), "summaries": [cloudpickle.dumps(result)]}
+    )
+
+
+def _needs_positions(statistic: Statistic[Any]) -> bool:
+    return ROW_POSITION.params["column"] in inputs_of(statistic.reads)
+
+
+def _shipped(work: _OnPartition) -> _OnPartition:
+    """The work as a function that first holds Polars to the task's cores, which can only be done before its import."""
+    pickled = cloudpickle.dumps(work)
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        os.environ.setdefault("POLARS_MAX_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))  # Spark sets the latter
+        return pickle.loads(pickled)(batches)
+
+    return run
+
+
+@contextmanager
+def _batches_by_count(session: SparkSession) -> Iterator[None]:
+    """To cap a batch's bytes, Spark measures it after every row. That nearly doubles the cost of a scan."""
+    chosen = any(session.conf.get(name, None) is not None for name in (_BATCH_BYTES, _BATCH_ROWS))
+    if not chosen:
+        session.conf.set(_BATCH_BYTES, str(2**31 - 1))
+    try:
+        yield
+    finally:
+        if not chosen:
+            session.conf.unset(_BATCH_BYTES)
