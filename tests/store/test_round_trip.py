@@ -141,11 +141,19 @@ def test_a_formula_deeper_than_the_stack(reloaded):
     assert_frame_equal(reloaded(recipe).transform(NEW), recipe.transform(NEW))
 
 
+def test_history_is_supplied_on_loading(reloaded):
+    earlier = fw.Table(TRAIN, time="applied_on", stale_after=None)
+    steps = [fw.Window("earlier", by="purpose", over=["30d"], values="amount", stats=["sum"])]
+    recipe = fw.Recipe(steps, time="applied_on", tables={"earlier": earlier}).fit(TRAIN)
+    assert_frame_equal(reloaded(recipe, tables={"earlier": earlier}).transform(TRAIN), recipe.transform(TRAIN))
+    with pytest.raises(fw.FoldwiseError, match="earlier"):
+        reloaded(recipe).transform(TRAIN)
+
+
 def test_no_training_row_or_table_is_saved(reloaded, tmp_path):
     recipe = loan_recipe().fit(TRAIN, Y)
     recipe.tables = {"history": TRAIN}
     assert reloaded(recipe).tables is None
-    assert reloaded(recipe, tables={"history": NEW}).tables["history"] is NEW
     with zipfile.ZipFile(tmp_path / "saved.fw") as archive:
         content = b"".join(map(archive.read, archive.namelist()))
     assert not any(application.encode() in content for application in TRAIN["application_id"])

@@ -1,5 +1,6 @@
 """scikit-learn's boosted trees applied to one vector, without the per-call cost of its checks and threads."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,20 +14,34 @@ _NODE_FIELDS = [
     *("is_leaf", "value", "feature_idx", "num_threshold", "left", "right"),
     *("missing_go_to_left", "is_categorical", "bitset_idx"),
 ]
-_LOSSES_WITH_PLAIN_SCORES = ("log_loss", "squared_error", "absolute_error", "quantile")
 
 
 def is_boosted(cls: type) -> bool:
     return cls.__module__.startswith("sklearn.") and cls.__name__.startswith("HistGradientBoosting")
 
 
-def tree_scorer(model: Any) -> Callable[[Floats], Floats] | None:
-    """A function from one row's features to its raw scores: a number, the log odds, or a score for each class.
+def row_predictor(model: Any) -> Callable[[Floats], Any] | None:
+    """A function from a row's features to its class probabilities, or for a regressor its prediction.
 
-    None unless the model is fitted boosted trees whose scores mean that. The function keeps no state.
+    None unless the model is boosted trees that take categories as codes. The function keeps no state.
     """
-    if not is_boosted(type(model)) or model.loss not in _LOSSES_WITH_PLAIN_SCORES:
+    scores = _scorer(model) if is_boosted(type(model)) else None
+    if scores is None:
         return None
+    if hasattr(model, "classes_"):
+        return lambda features: _probabilities(scores(features))
+    inverse_link = model._loss.link.inverse
+    return lambda features: inverse_link(np.float64(scores(features)[0]))
+
+
+def _probabilities(scores: list[float]) -> Floats:
+    scores = [0.0, *scores] if len(scores) == 1 else scores
+    largest = max(scores)
+    odds = np.array([math.exp(score - largest) for score in scores])
+    return odds / odds.sum()
+
+
+def _scorer(model: Any) -> Callable[[Floats], list[float]] | None:
     categories = model._preprocessor.named_transformers_["encoder"].categories_ if model._preprocessor else []
     if any(levels.dtype.kind not in "biuf" for levels in categories):
         return None  # it learned a frame's labels, and a vector holds codes
@@ -35,9 +50,9 @@ def tree_scorer(model: Any) -> Callable[[Floats], Floats] | None:
     forests = [[_nested(tree, order, categories) for tree in trees] for trees in zip(*model._predictors, strict=True)]
     starts = list(zip(forests, model._baseline_prediction[0].tolist(), strict=True))
 
-    def scores(features: Floats) -> Floats:
+    def scores(features: Floats) -> list[float]:
         values = features.tolist()
-        return np.array([_sum_of_leaves(forest, values, baseline) for forest, baseline in starts])
+        return [_sum_of_leaves(forest, values, baseline) for forest, baseline in starts]
 
     return scores
 

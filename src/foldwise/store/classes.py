@@ -1,4 +1,4 @@
-"""Which classes a file may name, and making their objects without running any of their code."""
+"""Which classes a file may name, and making their objects from plain values."""
 
 import importlib
 import inspect
@@ -99,8 +99,9 @@ def make_estimator(cls: Any, state: Mapping[str, Any]) -> Any:
     parameters = inspect.signature(cls).parameters
     for name, parameter in parameters.items():
         require(name in state or parameter.default is not parameter.empty, f"{cls.__name__} lacks its {name}")
-        vars(estimator)[name] = state.get(name, parameter.default)
-    vars(estimator).update({name: value for name, value in state.items() if _is_fitted_state(name)})
+        setattr(estimator, name, state.get(name, parameter.default))
+    for name in filter(_is_fitted_state, state):
+        setattr(estimator, name, state[name])
     return estimator
 
 

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.errors import FoldwiseError
+from foldwise.recipe.bind import bind
 from foldwise.recipe.model import Model
 from foldwise.recipe.recipe import Recipe
 from foldwise.store.archive import Damaged, read_archive, write_archive
@@ -48,7 +49,7 @@ def load(
     """Reads a `Recipe`, or a `Model` if a pipeline was saved. No code from the file is run.
 
     Args:
-        tables: The `fw.Table`s that history steps read, by name.
+        tables: The tables that history steps read, by name, as for `fw.bind`.
         trusted: Classes, or their full names, that the file may use beyond those known to be plain data.
         functions: Your functions that the recipe calls, by name.
     """
@@ -61,8 +62,7 @@ def load(
     try:
         with file:
             loaded = decode(read_archive(file), by_name, functions or {})
-        recipe = loaded.recipe if isinstance(loaded, Model) else loaded
-        check_recipe(recipe)
+        check_recipe(loaded.recipe if isinstance(loaded, Model) else loaded)
         if isinstance(loaded, Model):
             check_model(loaded)
     except FoldwiseError as error:
@@ -70,5 +70,4 @@ def load(
     except (Exception, pl.exceptions.PanicException) as error:  # malformed data can trip any library in any way
         fault = error if isinstance(error, Damaged) else "its contents are malformed"
         raise FoldwiseError(f"Cannot load {path}, which is damaged or not a foldwise file: {fault}.") from error
-    recipe.tables = tables
-    return loaded
+    return bind(loaded, tables) if tables else loaded

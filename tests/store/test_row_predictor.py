@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
-from foldwise.recipe.estimators import tree_scorer
+from foldwise.recipe.estimators import row_predictor
 
 
 def rows(count, seed):
@@ -20,12 +22,11 @@ def rows(count, seed):
 @pytest.mark.parametrize("edges", [None, [1.5], [1, 3]])
 def test_one_row_agrees_with_scikit_learn(edges, categorical):
     (X, y), (new, _) = rows(1_000, seed=0), rows(200, seed=5)
-    cls = HistGradientBoostingClassifier if edges else HistGradientBoostingRegressor
+    cls = HistGradientBoostingClassifier if edges else partial(HistGradientBoostingRegressor, loss="poisson")
     model = cls(max_iter=10, categorical_features=categorical).fit(X, np.digitize(y, edges) if edges else y)
-    expected = model.decision_function(new) if edges else model.predict(new)
-    np.testing.assert_array_equal(np.squeeze(list(map(tree_scorer(model), new))), expected)
+    expected = model.predict_proba(new) if edges else model.predict(new)
+    np.testing.assert_allclose(list(map(row_predictor(model), new)), expected, rtol=1e-9)
 
 
-def test_other_models_have_no_scorer():
-    assert tree_scorer(Ridge()) is None
-    assert tree_scorer(HistGradientBoostingRegressor(loss="poisson", max_iter=1).fit(*rows(50, seed=0))) is None
+def test_other_models_have_no_fast_form():
+    assert row_predictor(Ridge()) is None
