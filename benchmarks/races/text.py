@@ -16,7 +16,7 @@ COUNTED = [r"\S+", "[0-9]", "[A-Z]", "[[:punct:]]"]
 
 
 def messages(rows):
-    """Each is one real message and the start of another, because resampling alone would reward work done once a text."""
+    """A real message and the start of another: resampling alone would reward work that is done once a text."""
     text = pl.col("text")
     return resampled("sms_spam", rows).select(text + " " + text.shuffle(seed=0).str.head(20))
 

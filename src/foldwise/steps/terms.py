@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from foldwise.program.values import TEXT, Plain, Positions
+from foldwise.program.values import TEXT, Coded, Plain, Positions, Value, encode
 
 _WORD = re.compile(r"\w\w+")
 _SPACE, _NOTHING = pa.scalar(" ", TEXT), pa.scalar("", TEXT)
@@ -102,6 +102,12 @@ class Analyzer:
 
 
 _COUNTED: dict[tuple[Analyzer, int], Counts] = {}
+
+
+def distinct_texts(texts: Value) -> Coded:
+    """A few rows of a column may come with the levels of all its rows."""
+    coded = encode(texts)
+    return coded if len(coded.levels) <= len(coded.codes) else encode(coded.levels.take(coded.codes))
 
 
 @functools.cache

@@ -20,9 +20,9 @@ from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns
 from foldwise.program.statistic import Rows, Statistic, both
 from foldwise.program.step import Outputs
-from foldwise.program.values import Coded, Floats, Plain, Positions, Value, concatenate, encode
+from foldwise.program.values import Floats, Plain, Positions, Value, concatenate, encode
 from foldwise.steps.conversion import Conversion, check_whole
-from foldwise.steps.terms import Analyzer
+from foldwise.steps.terms import Analyzer, distinct_texts
 from foldwise.steps.text_stats import read_text
 
 MAX_TERMS = 20_000_000
@@ -108,7 +108,7 @@ class TermUsage(Statistic[Usage]):
     analyzer: Analyzer
 
     def summarise(self, rows: Rows) -> Usage:
-        texts = _distinct(rows.values([self.text])[0])
+        texts = distinct_texts(rows.values([self.text])[0])
         counts, repeats = self.analyzer.count(texts.levels), np.bincount(texts.codes, minlength=len(texts.levels))
         matrix = counts.matrix
         holding = np.bincount(matrix.indices, np.repeat(repeats, np.diff(matrix.indptr)), matrix.shape[1])
@@ -150,7 +150,7 @@ class TermWeights(Kernel):
         return TermWeights(self.analyzer, self.terms, self.idf, self.sublinear, _directions(matrix, components, seed))
 
     def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
-        texts = _distinct(values[0])
+        texts = distinct_texts(values[0])
         weights = self._weights(texts.levels)
         if self.projection is None:
             weights.sort_indices()
@@ -194,12 +194,6 @@ class TermWeights(Kernel):
             np.sqrt(np.add.reduceat(weights * weights, matrix.indptr[:-1][sizes > 0])), sizes[sizes > 0]
         )
         return sp.csr_matrix((weights, columns, matrix.indptr), shape=(len(texts), len(self.terms)))
-
-
-def _distinct(texts: Value) -> Coded:
-    """A few rows of a column may come with the levels of all its rows."""
-    coded = encode(texts)
-    return coded if len(coded.levels) <= len(coded.codes) else encode(coded.levels.take(coded.codes))
 
 
 def _directions(matrix: sp.csr_matrix, count: int, seed: int) -> Floats:

@@ -1,0 +1,186 @@
+import json
+import shutil
+import string
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import assume, given, settings, strategies as st
+from scipy.special import erf, softmax
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+import foldwise as fw
+from foldwise.steps import sentence_model
+from tests.tables import real_table
+
+quick = settings(max_examples=60, deadline=None, derandomize=True)
+texts = st.lists(
+    st.none() | st.text("abAB1_ .-\t\x1c\x00éİΣß²中\u0301\xa0😀", max_size=14) | st.text("abC ", max_size=9)
+)
+MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def table(values):
+    return pl.DataFrame({"t": values}, schema={"t": pl.String})
+
+
+def fitted(step, values):
+    return fw.Recipe([step], output="numpy").fit(table(values))
+
+
+@quick
+@given(texts, texts, st.booleans(), st.sampled_from([(1, 1), (1, 3), (2, 2), (3, 4), (5, 6)]), st.booleans())
+def test_tfidf_equals_scikit_learn_in_batches_and_rows(training, later, characters, ngrams, sublinear):
+    peer = TfidfVectorizer(analyzer="char_wb" if characters else "word", ngram_range=ngrams, sublinear_tf=sublinear)
+    assume(any(peer.build_analyzer()(text or "") for text in training))
+    peer.fit([text or "" for text in training])
+    recipe = fitted(fw.Tfidf("t", "characters" if characters else "words", ngrams, sublinear=sublinear), training)
+    later = [*later, *training]
+    expected = peer.transform([text or "" for text in later]).toarray()
+    np.testing.assert_allclose(recipe.transform(table(later)), expected, atol=1e-12)
+    np.testing.assert_allclose([recipe.transform_one({"t": text}) for text in later], expected, atol=1e-12)
+
+
+def test_tfidf_of_real_messages_equals_scikit_learn():
+    messages = real_table("sms_spam").select("text")
+    peer, recipe = TfidfVectorizer(min_df=2), fw.Recipe([fw.Tfidf("text", min_count=2)], output="sparse")
+    assert abs(recipe.fit_transform(messages) - peer.fit_transform(messages["text"])).max() < 1e-12
+    assert recipe.get_feature_names_out().tolist() == [f"text_{term}" for term in peer.get_feature_names_out()]
+
+
+def test_the_most_frequent_terms_are_kept_and_ties_go_by_spelling():
+    recipe = fitted(fw.Tfidf("t", max_features=2), ["zz zz yy", "xx ww"])
+    assert recipe.get_feature_names_out().tolist() == ["t_ww", "t_zz"]
+    assert fitted(fw.Tfidf("t", min_count=0.6), ["aa bb", "bb"]).get_feature_names_out().tolist() == ["t_bb"]
+
+
+@pytest.mark.parametrize("analyzer", ["words", "characters"])
+def test_reduction_keeps_as_much_as_an_exact_decomposition(analyzer):
+    titles = real_table("employee_salaries")["employee_position_title"].head(600)
+    exact = np.linalg.svd(fitted(fw.Tfidf("t", analyzer), titles).transform(table(titles)), compute_uv=False)
+    reduced = fitted(fw.Tfidf("t", analyzer, components=10), titles).transform(table(titles))
+    np.testing.assert_allclose(np.linalg.norm(reduced, axis=0), exact[:10], rtol=0.01)
+
+
+def test_a_misspelt_label_lands_beside_the_right_one():
+    labels = ["Police Officer", "Bus Operator", "Firefighter", "Librarian"]
+    recipe = fitted(fw.Tfidf("t", "characters", components=30), labels * 3)
+    known, misspelt = (recipe.transform(table(x)) for x in (labels, ["polise oficer", "BUS OPERATER", "fire fighter"]))
+    assert known.shape == (4, 4)
+    assert (misspelt @ known.T).argmax(axis=1).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("nothing", [np.nan, None, "", "?"])
+@pytest.mark.parametrize("options", [{}, {"components": 3}, {"analyzer": "characters", "min_count": 5}])
+def test_a_column_without_terms_gives_no_features(nothing, options):
+    recipe = fw.Recipe([fw.Tfidf("t", **options)]).fit(pd.DataFrame({"t": [nothing] * 2, "x": [1, 2]}))
+    assert recipe.transform({"t": ["now filled"], "x": [3]}).rows() == [(3,)]
+
+
+@quick
+@given(texts.filter(len))
+def test_statistics_equal_counts_by_hand(values):
+    def counts(text):
+        classes = (string.digits, string.ascii_uppercase, string.punctuation)
+        words = [word for word in text.replace("\t", " ").split(" ") if word]
+        return [len(text), len(words), *(sum(letter in letters for letter in text) for letters in classes)]
+
+    recipe, expected = fitted(fw.TextStats("t"), values), [counts(text or "") for text in values]
+    assert recipe.transform(table(values)).tolist() == expected
+    assert [recipe.transform_one({"t": text}).tolist() for text in values] == expected
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (fw.Tfidf("x"), "'x' should hold text"),
+        (fw.Tfidf("t", ngrams=(2, 1)), "ngrams"),
+        (fw.Tfidf("t", ngrams=2), "ngrams"),
+        (fw.Tfidf("t", components=0), "components"),
+        (fw.Tfidf("t", min_count=-1), "min_count"),
+        (fw.TextStats("t", "vowels"), "stats must be"),
+    ],
+)
+def test_bad_options_are_named(step, message):
+    with pytest.raises(fw.FoldwiseError, match=message):
+        fw.Recipe([step]).fit({"t": ["some text"], "x": [1]})
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setattr(sentence_model, "find_spec", lambda name: None)
+    with pytest.raises(fw.FoldwiseError, match=r'pip install "\.\[embeddings\]"'):
+        fitted(fw.Embed("t", "any/model"), ["text"])
+
+
+@pytest.fixture(scope="module")
+def download():
+    pytest.importorskip("onnxruntime")
+    return pytest.importorskip("huggingface_hub").hf_hub_download
+
+
+def mini_lm_in_numpy(path, ids):
+    """The published network, from its published weights."""
+    with path.open("rb") as file:
+        header = json.loads(file.read(size := int.from_bytes(file.read(8), "little")))
+
+    def tensor(name):
+        return np.memmap(
+            path, np.float32, "r", 8 + size + header[name]["data_offsets"][0], tuple(header[name]["shape"])
+        )
+
+    def linear(x, name):
+        return x @ tensor(f"{name}.weight").T + tensor(f"{name}.bias")
+
+    def norm(x, name):
+        x = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+        return x * tensor(f"{name}.LayerNorm.weight") + tensor(f"{name}.LayerNorm.bias")
+
+    lookups = {"word": ids, "position": range(len(ids)), "token_type": 0}
+    x = norm(sum(tensor(f"embeddings.{kind}_embeddings.weight")[at] for kind, at in lookups.items()), "embeddings")
+    for layer in (f"encoder.layer.{number}" for number in range(6)):
+        query, key, value = (
+            linear(x, f"{layer}.attention.self.{part}").reshape(-1, 12, 32).swapaxes(0, 1)
+            for part in ("query", "key", "value")
+        )
+        heard = (softmax(query @ key.swapaxes(1, 2) / 32**0.5, -1) @ value).swapaxes(0, 1).reshape(x.shape)
+        x = norm(x + linear(heard, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
+        wide = linear(x, f"{layer}.intermediate.dense")
+        x = norm(x + linear(wide * (1 + erf(wide / 2**0.5)) / 2, f"{layer}.output.dense"), f"{layer}.output")
+    return x.mean(0) / np.linalg.norm(x.mean(0))
+
+
+def test_embeddings_equal_the_published_model(download):
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(download(MINI_LM, "tokenizer.json"))
+    tokenizer.padding = tokenizer.truncation = None
+    sentences = ["The parcel never arrived.", "Très cher! " + "word " * 300]
+    for sentence, found in zip(sentences, fitted(fw.Embed("t"), sentences).transform(table(sentences)), strict=True):
+        *ids, end = tokenizer.compile().encode(sentence).ids
+        expected = mini_lm_in_numpy(Path(download(MINI_LM, "model.safetensors")), [*ids[:255], end])
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_embeddings_are_alike_in_meaning_and_exact_in_any_batch(download):
+    sentences = ["The parcel never arrived.", "My delivery is missing", "I love this song", None, " "]
+    recipe = fitted(fw.Embed("t"), sentences)
+    found = recipe.transform(table(sentences))
+    assert found[0] @ found[1] > found[0] @ found[2] + 0.3
+    assert not found[3:].any()
+    assert np.array_equal([recipe.transform_one({"t": text}) for text in sentences], found)
+
+
+def test_a_model_in_a_folder_must_not_change_after_fit(download, tmp_path):
+    with pytest.raises(fw.FoldwiseError, match=r"found no tokenizer\.json"):
+        fitted(fw.Embed("t", str(tmp_path)), ["text"])
+    for file in ("tokenizer.json", "onnx/model.onnx"):
+        shutil.copy(download(sentence_model.ONNX_BUILDS[MINI_LM], file), tmp_path / file.removeprefix("onnx/"))
+    fw.save(fitted(fw.Embed("t", str(tmp_path)), ["text"]), tmp_path / "recipe.fw")
+    loaded, row = fw.load(tmp_path / "recipe.fw"), {"t": "Some text"}
+    np.testing.assert_allclose(loaded.transform_one(row), fitted(fw.Embed("t"), ["text"]).transform_one(row), atol=1e-6)
+    (tmp_path / "sentence_bert_config.json").write_text('{"max_seq_length": 3}')
+    sentence_model.open_model.cache_clear()
+    with pytest.raises(fw.FoldwiseError, match="has changed since fit"):
+        loaded.transform_one(row)
