@@ -18,7 +18,7 @@ MAX_BUCKETS = 2**32
 
 
 class Hash(Conversion):
-    """Sends each level to a bucket: the first 48 bits of its MD5 digest, modulo `buckets`, on every engine.
+    """Sends each level to a bucket: the first 48 bits of its MD5 digest, modulo `buckets`.
 
     Args:
         output: "indicators" gives the columns `<column>_hash_<n>`, all zeros for a null. "codes" gives the bucket's
