@@ -1,7 +1,6 @@
 """Whether a loaded recipe or model hangs together, so that a bad file fails in `load` and not later."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import Kernel
 from foldwise.program.expression import RECORDED, Expr
 from foldwise.program.limits import MAX_WIDTH
-from foldwise.program.node import Input, walk
+from foldwise.program.node import Input, rewrite, walk
 from foldwise.program.operations import OPERATIONS, Type, result_type
 from foldwise.program.program import Program, width_of
 from foldwise.program.scope import Note
@@ -154,8 +153,8 @@ def _check_operation(node: Expr) -> None:
 
 def _try_on_nulls(outputs: list[Expr]) -> None:
     """One row of nulls shows up a missing argument or parameter, whatever the operation."""
-    trial = Program(tuple(map(str, range(sum(map(width_of, outputs))))), tuple(outputs))
+    unguarded = rewrite(outputs, lambda node: node.args[0] if node.op == "require" else node)  # it may refuse nulls
+    trial = Program(tuple(map(str, range(sum(map(width_of, outputs))))), tuple(unguarded))
     if trial.inputs:
         row = pl.DataFrame({column.name: [None] for column in trial.inputs})
-        with suppress(FoldwiseError):  # a recipe may well refuse nulls
-            open_source(row, {}).run(trial, "numpy", [])
+        open_source(row, {}).run(trial, "numpy", [])

@@ -6,7 +6,7 @@ from tests.conformance.suite import Engine
 def through_a_file(recipe, frame, request):
     path = request.getfixturevalue("tmp_path") / "recipe.fw"
     fw.save(recipe, path)
-    return fw.load(path, tables=recipe.tables, functions=FUNCTIONS).transform(frame)
+    return fw.load(path, tables=recipe.tables, functions=FUNCTIONS, trusted=["numpy.dtype"]).transform(frame)
 
 
 ENGINES = {"saved": Engine(through_a_file)}
