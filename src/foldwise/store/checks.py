@@ -157,4 +157,4 @@ def _try_on_nulls(outputs: list[Expr]) -> None:
     trial = Program(tuple(map(str, range(sum(map(width_of, outputs))))), tuple(unguarded))
     if trial.inputs:
         row = pl.DataFrame({column.name: [None] for column in trial.inputs})
-        open_source(row, {}).run(trial, "numpy", [])
+        open_source(row, {}).run(trial, "numpy" if trial.numeric else "arrow", [])
