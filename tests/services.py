@@ -14,6 +14,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from tests.tables import ROOT
+
 LOOPBACK = "127.0.0.1"
 ZONE = "Europe/Paris"  # of every session, so that SQL which leans on UTC fails
 DIALECTS = ["duckdb", "postgres", "sqlite", "spark"]
@@ -161,6 +163,7 @@ def running_spark(settings=()):
         patch.setenv("SPARK_LOCAL_IP", LOOPBACK)
         patch.setenv("SPARK_SCALA_VERSION", "2.13")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("PYTHONPATH", str(ROOT))  # for the functions that tests define
         usual = {
             "spark.driver.host": LOOPBACK,
             "spark.driver.bindAddress": LOOPBACK,

@@ -73,6 +73,11 @@ class SparkSource:
             )
         if ROW_POSITION.params["column"] in program.inputs:
             raise FoldwiseError(f"{_NEEDS_ROLE}.")
+        if self._has_history_on_spark():
+            from foldwise.engines.history.spark import with_history
+
+            source, outputs = with_history(self, program.outputs, carried)
+            return source.run(Program(program.names, tuple(outputs)), output, carried)
         names = [*carried, *(column.name for column in program.inputs)]
         rows = self._select(names)
         features = _Features(program, self.tables, carried, list(dict.fromkeys(names)))
@@ -81,7 +86,15 @@ class SparkSource:
             _shipped(features), from_arrow_schema(features.of(empty).schema, prefer_timestamp_ntz=True)
         )
 
+    def _has_history_on_spark(self) -> bool:
+        return any(isinstance(table.rows, DataFrame) for table in self.tables.values())
+
     def _summaries(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
+        if self._has_history_on_spark():
+            from foldwise.engines.history.spark import statistics_with_history
+
+            source, statistics = statistics_with_history(self, statistics)
+            return source._summaries(statistics)
         names = [column.name for column in inputs_of(x for statistic in statistics for x in statistic.reads)]
         scan = _Scan(statistics, self.tables, list(dict.fromkeys(names)))
         with _batches_by_count(self.table.sparkSession):
