@@ -43,7 +43,7 @@ def check_outputs(database, outputs, rows):
 @pytest.mark.parametrize("padding", [0, 100], ids=["listed", "joined"])
 def test_levels_and_names_stay_text(database, padding):
     levels = [*HOSTILE, None, *map(str, range(padding))]
-    name = "a\"; DROP TABLE rows; --'`\\"
+    name = "a\"; DROP TABLE rows; --'`\n\\"
     rows = numbered(**{name: levels, "b": levels, "y": np.arange(len(levels)) * 1.5})
     steps = [fw.Derive(has=fw.col("b").contains("\\'")), fw.TargetEncode(name), fw.OneHot("b", max_levels=10)]
     check(database, steps, rows, "y")
@@ -177,18 +177,15 @@ def test_dates_in_text_and_time_zones(database):
     rows = numbered(t=[*(text for texts in DATES.values() for text in texts), *OFFSETS, "", None])
     text = read(Input("t", Type.TEXT))
     instant = apply("parse_time", text, format="iso", type=Type.INSTANT)
+    zones = ["UTC"] if database.dialect == "sqlite" else ["UTC", "CET", "America/St_Johns"]
     times = [
         *(apply("parse_time", text, format=format, type=Type.TIME) for format in DATES),
-        *(apply("local_time", instant, zone=zone) for zone in ("UTC", "CET", "America/St_Johns")),
+        *(apply("local_time", instant, zone=zone) for zone in zones),
     ]
     outputs = [time.retyped(Type.NUMBER) for time in times]
-    if database.dialect == "sqlite":
-        with pytest.raises(fw.FoldwiseError, match="SQLite cannot read dates from text"):
-            check_outputs(database, outputs, rows)
-    else:
-        found, expected = check_outputs(database, outputs, rows)
-        assert found.equals(expected)
-        assert all(column.count() for column in found)
+    found, expected = check_outputs(database, outputs, rows)
+    assert found.equals(expected)
+    assert all(column.count() for column in found)
 
 
 class Spending(Kernel):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from foldwise.engines.sql.dialects import Dialect, Inexpressible
+from foldwise.engines.sql.patterns import as_steps
 from foldwise.program.builders import locate, lookup, where
 from foldwise.program.date_formats import ISO
 from foldwise.program.expression import DAY, Expr, apply, literal
@@ -12,23 +13,23 @@ from foldwise.program.operations import Type
 from foldwise.program.values import Levels
 
 _TWO_DIGITS = "([0-9]{1,2})"
-_SECONDS = "[0-9]{1,2}(?:[.][0-9]+)?"
+_SECONDS = "[0-9]{1,2}(?:[.][0-9]{1,30})?"
 _CODES = {
     "%Y": "([0-9]{4})", "%B": "([A-Za-z]{3,9})", "%b": "([A-Za-z]{3})", "%p": "([AaPp][Mm])", "%S": f"({_SECONDS})",
     **dict.fromkeys(("%y", "%m", "%d", "%H", "%I", "%M"), _TWO_DIGITS),
 }  # fmt: skip
-_OFFSET = " ?(Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?)"
-_CLOCK = f"(?:T|,? +){_TWO_DIGITS}:{_TWO_DIGITS}(?::({_SECONDS}))?(?: ?{_CODES['%p']})?"
+# These need no backtracking, which `patterns.as_steps` relies on.
+_OFFSET = " ?(Z?(?:UTC)?(?:[+-][0-9]{2}:?(?:[0-9]{2})?)?)"
+_CLOCK = f"[T, ] *{_TWO_DIGITS}:{_TWO_DIGITS}(?::({_SECONDS}))? ?((?:[AaPp][Mm])?)"
 _FIELDS = 8
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _FIRST_YEAR, _LAST_TWO_DIGIT_YEAR = 1000, 49
 
 
 def parse_time(text: Expr, format: str, type: Type | None, dialect: Dialect) -> Expr:
-    if "fields" not in dialect.templates:
-        raise Inexpressible("read dates from text, but only ISO 8601 columns that held dates at fit")
     pattern, codes = _pattern(format, zoned=type is Type.INSTANT)
-    fields = Expr("fields", Type.TEXT, (text.strip(),), pattern=pattern)
+    spelt = as_steps(pattern) if dialect.name == "sqlite" else f"^{pattern}$"
+    fields = Expr("fields", Type.TEXT, (text.strip(),), pattern=spelt)
     texts = {code: Expr("field", Type.TEXT, (fields,), number=number) for number, code in enumerate(codes, 1)}
 
     def number(*spellings: str) -> Expr:
@@ -50,7 +51,7 @@ def _pattern(format: str, zoned: bool) -> tuple[str, list[str]]:
         pattern += _CLOCK if zoned else f"(?:{_CLOCK})?"
         codes += ["%H", "%M", "%S", "%p"]
     codes += ["%z"] * zoned
-    return f"^{pattern}{_OFFSET * zoned}{'()' * (_FIELDS - len(codes))}$", codes
+    return pattern + _OFFSET * zoned + "()" * (_FIELDS - len(codes)), codes
 
 
 def _days(texts: dict[str, Expr], number: Callable[..., Expr]) -> Expr:
@@ -62,7 +63,7 @@ def _days(texts: dict[str, Expr], number: Callable[..., Expr]) -> Expr:
         numbers = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 9)}
         month = lookup(locate(name.lower(), Levels.of(list(numbers))), [*numbers.values(), float("nan")])
     position = locate(month, Levels.of(range(1, 13)))
-    lengths = calendar.mdays[1:]
+    lengths = [calendar.monthrange(1970, number)[1] for number in range(1, 13)]
     leap_days = _leap_days(year - (month <= 2))
     last = lookup(position, [*lengths, float("nan")]) + (month == 2) * (_leap_days(year) - leap_days)
     earlier_months = lookup(position, [sum(lengths[:count]) for count in range(13)])
@@ -88,7 +89,8 @@ def _microseconds(texts: dict[str, Expr], number: Callable[..., Expr]) -> Expr:
 
 
 def _offset(text: Expr) -> Expr:
-    text = where(text == "UTC", "", text)
-    hours, minutes = text.slice(1, 2), where(text.contains(":"), text.slice(4, 2), text.slice(3, 2))
+    """Ahead of UTC, or null if there is none."""
+    signed = where(text.slice(0, 1).is_in(["+", "-"]), text, None)
+    hours, minutes = signed.slice(1, 2), where(signed.contains(":"), signed.slice(4, 2), signed.slice(3, 2))
     length = Expr("digits", Type.NUMBER, (hours,)) * 60 + Expr("digits", Type.NUMBER, (minutes,)).fill_null(0)
-    return (length * where(text.starts_with("-"), -60e6, 60e6)).fill_null(0)
+    return where(text.is_in(["Z", "UTC"]), 0, length * where(text.starts_with("-"), -60e6, 60e6))

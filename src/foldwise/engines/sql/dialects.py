@@ -160,6 +160,7 @@ _SQLITE_EPOCH = (
 _SQLITE_TIME = "DATETIME(FLOOR(a / 1e6), 'unixepoch') || PRINTF('.%06d', a - FLOOR(a / 1e6) * 1e6)"
 # A cast alone reads any word, and the empty cells of an imported file, as 0.
 _SQLITE_NUMBER = "CASE WHEN ({}) AND ABS(CAST(a AS REAL)) < 1e999 THEN CAST(a AS REAL) END"
+_SQLITE_TAKEN = "MIN(most, LENGTH(rest) - LENGTH(LTRIM(rest, characters)))"
 _SQLITE = {
     **_COMMON,
     **_nulling_infinities("ABS({}) < 1e999"),
@@ -198,6 +199,18 @@ _SQLITE = {
             SELECT found + (rest GLOB p_start AND NOT (inside AND p_runs)), rest GLOB p_start, SUBSTRING(rest, 2)
             FROM walk WHERE rest <> '')
         SELECT found FROM walk WHERE rest = '')""",
+    "fields": f"""(
+        WITH RECURSIVE steps(number, characters, fewest, most, kept, ending, next_number, blanks) AS MATERIALIZED (
+            SELECT key, {", ".join(f"value ->> {index}" for index in range(7))} FROM JSON_EACH(p_pattern)),
+        walk(reached, done, rest) AS (
+            SELECT 0, '', a UNION ALL
+            SELECT IIF({_SQLITE_TAKEN} < fewest, next_number, reached + 1),
+                done || IIF({_SQLITE_TAKEN} < fewest, blanks, SUBSTRING(rest, 1, kept * {_SQLITE_TAKEN}) || ending),
+                IIF({_SQLITE_TAKEN} < fewest, rest, SUBSTRING(rest, {_SQLITE_TAKEN} + 1))
+            FROM walk JOIN steps ON number = reached)
+        SELECT '["' || REPLACE(done, '|', '","') || '"]' FROM walk
+        WHERE rest = '' AND reached = JSON_ARRAY_LENGTH(p_pattern))""",
+    "field": "JSON_EXTRACT(a, '$[' || (p_number - 1) || ']')",
     "rows": "SELECT * FROM JSON_EACH(p_json)",
     "cell": "JSON_EXTRACT(value, '$[' || p_index || ']')",
 }

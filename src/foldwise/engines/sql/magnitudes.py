@@ -41,6 +41,7 @@ _WHOLE = Magnitude(1, 2**64)
 _FIXED = {
     **dict.fromkeys(("length", "count_matches", "count_characters", "hash", "date_part", "bucket"), _WHOLE),
     **dict.fromkeys(("sin", "cos", "atan2"), Magnitude(most=4)),
+    "digits": Magnitude(1e-30, 1e4),
     "log": Magnitude(1e-17, 746),
     "log1p": Magnitude(most=746),
     "sqrt": Magnitude(1e-162, 1e155),

@@ -4,8 +4,11 @@ Flavours disagree on what a class holds, so each class is spelt out as the range
 """
 
 import functools
+import json
 import re
+import string
 import sys
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +21,8 @@ from foldwise.program.operations import Type
 _ESCAPE = r"\\[pPx]\{[^}]*\}|\\[pP]\w|\\x\w\w|\\[dDsSwWnrtf]|\\\W"
 _CLASS = r"\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^]\\])*\]"
 _ATOM = re.compile(rf"({_ESCAPE}|{_CLASS}|[^\\()|^$?*+\[{{])([?*+]|\{{\d\d?(?:,\d?\d?)?\}})?", re.DOTALL)
+_TOKEN = re.compile(rf"(\(\?:|\)\?|[()])|{_ATOM.pattern}", re.DOTALL)
+_REPEATS = {"": "1", "?": "0,1", "*": "0,99", "+": "1,99"}
 _SURROGATES = range(0xD800, 0xE000)
 Ranges = list[tuple[int, int]]
 
@@ -35,6 +40,32 @@ def count_matches(text: Expr, pattern: str, dialect: Dialect) -> Expr:
             start = f"{_glob_class(_ranges(atoms[0][0]))}*"
             return Expr("count_characters", Type.NUMBER, (text,), start=start, runs=len(repeats))
     raise Inexpressible(f"match the pattern {pattern!r} as RE2 does")
+
+
+def as_steps(pattern: str) -> str:
+    """JSON that SQLite, which has no regular expressions, walks to capture the pattern's groups with a "|" after each.
+
+    A step takes from `least` to `most` of its `characters`. If it cannot and it starts an optional group, the walk goes
+    on from the step `after`, having added `blanks`. There is no backtracking.
+    """
+    steps: list[dict[str, Any]] = []
+    optional: list[int] = []
+    kept = False
+    for bracket, atom, repeat in _TOKEN.findall(pattern):
+        if bracket == "(?:":
+            optional.append(len(steps))
+        elif bracket == ")?":
+            first = optional.pop()
+            steps[first] |= {"after": len(steps), "blanks": "".join(step["ending"] for step in steps[first:])}
+        elif bracket:
+            kept = bracket == "("
+            steps += [] if kept else [{"characters": "", "least": 0, "most": 0, "kept": False, "ending": "|"}]
+        else:
+            bounds = [int(bound) for bound in _REPEATS.get(repeat, repeat).strip("{}").split(",")]
+            matched = "".join(re.findall(atom, string.printable)) or atom[-1]
+            steps.append({"characters": matched, "least": bounds[0], "most": bounds[-1], "kept": kept, "ending": ""})
+    fields = ("characters", "least", "most", "kept", "ending", "after", "blanks")
+    return json.dumps([[step.get(name) for name in fields] for step in steps])
 
 
 @functools.cache

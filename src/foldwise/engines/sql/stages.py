@@ -14,6 +14,7 @@ from foldwise.program.names import unused
 SOURCE = "source"  # the alias of the table that is read
 _JOINS_A_STAGE = 30  # SQLite joins at most 64 tables, counting those of the stages that it merges
 _MOST_PASTED = 2_000  # nodes that a planner may make by pasting one value into its uses
+_SLOW = (exp.Subquery, exp.ArrayToString, exp.RegexpCount, exp.RegexpLike, exp.MD5, exp.Collate, exp.Extract)
 _STEM_LENGTH = 40
 
 
@@ -50,7 +51,7 @@ class Stages:
 
     def selects(self, outputs: Mapping[str, Tree], names: Sequence[str]) -> list[Tree]:
         """A SELECT for each stage, to be known by `names`, and last one of the outputs."""
-        final = [exp.Alias(this=tree, alias=self.syntax.identifier(name)) for name, tree in outputs.items()]
+        final: list[Tree] = [exp.Alias(this=tree, alias=self.syntax.identifier(name)) for name, tree in outputs.items()]
         uses = Counter(name for tree in outputs.values() for name in self._reads(tree))
         columns, live = [final], set(uses)
         for number, stage in reversed(list(enumerate(self._stages))):
@@ -87,9 +88,9 @@ class Stages:
         joins = 0
         for select, stage in zip(selects, self._stages, strict=False):
             for name, tree in stage.values.items():
-                pasted[name] = sum(1 for _ in tree.walk()) + sum(pasted.get(read, 1) for read in self._reads(tree))
+                pasted[name] = _cost(tree) + sum(pasted.get(read, 1) for read in self._reads(tree))
             joins += len(stage.joins)
-            if joins >= _JOINS_A_STAGE or any(pasted[name] * uses[name] > _MOST_PASTED for name in stage.values):
+            if joins >= _JOINS_A_STAGE or any(pasted[name] * (uses[name] - 1) >= _MOST_PASTED for name in stage.values):
                 if self.syntax.dialect.name == "sqlite":
                     select.limit(-1, copy=False)
                 select.offset(0, copy=False)
@@ -107,3 +108,8 @@ class Stages:
         return [
             column.name for column in tree.find_all(exp.Column) if not column.table and column.name in self._made_in
         ]
+
+
+def _cost(tree: Tree) -> int:
+    """Work that is slow even once, such as matching a pattern, is never worth pasting twice."""
+    return _MOST_PASTED if tree.find(*_SLOW) else sum(1 for _ in tree.walk())

@@ -17,7 +17,7 @@ from foldwise.errors import FoldwiseError
 
 Tree = Any  # a SQLGlot expression
 _OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
-_STRENGTH = {exp.Or: 1, exp.And: 2, exp.Add: 4, exp.Sub: 4, exp.Mul: 5, exp.Div: 5}
+_STRENGTH: dict[type, int] = {exp.Or: 1, exp.And: 2, exp.Add: 4, exp.Sub: 4, exp.Mul: 5, exp.Div: 5}
 _COMPARISON = 3
 _DIGEST_DIGITS = 8
 
