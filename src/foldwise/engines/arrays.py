@@ -1,25 +1,21 @@
-"""Each operation on whole arrays: NumPy for numbers and times, Arrow for text, Polars for calendars.
+"""Each operation on whole arrays. Numbers are here, in NumPy; text is in `texts.py`, and times in `calendar.py`.
 
 A function takes its node and the plain values of the node's arguments, any of which may be a scalar.
 """
 
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from foldwise.engines.entry import as_labels, read_numbers, read_times
-from foldwise.errors import FoldwiseError
+from foldwise.engines.calendar import ON_TIMES
+from foldwise.engines.texts import ON_TEXTS, as_floats
 from foldwise.program.expression import Expr
 from foldwise.program.operations import Type
-from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, encode, finite, positions
+from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, finite, positions
 
-HASH_BYTES = 6
-SPACES = " \t\r\n"
 _COMPARISON_BUCKETS = 64  # up to here, comparing with every edge beats a binary search
 _FEW_ROWS = 2_000
 
@@ -41,12 +37,6 @@ def _arithmetic(function: Callable[..., Any]) -> Callable[..., Floats]:
     return compute
 
 
-def _truth(values: Any) -> Plain:
-    """Arrow booleans or counts as floats."""
-    numbers = values.cast(pa.float64())
-    return numbers.to_numpy(zero_copy_only=False) if isinstance(numbers, pa.Array) else np.float64(numbers.as_py())
-
-
 def _null_where(missing: Any, values: Any) -> Floats:
     return np.where(missing, np.nan, values) if missing.any() else np.asarray(values, dtype=np.float64)
 
@@ -54,7 +44,7 @@ def _null_where(missing: Any, values: Any) -> Floats:
 def _compare(function: np.ufunc) -> Callable[..., Floats]:
     def compare(node: Expr, a: Plain, b: Plain) -> Floats:
         if node.args[0].type is Type.TEXT:
-            return _truth(pc.equal(a, b))
+            return as_floats(pc.equal(a, b))
         return _null_where(_either_null(a, b), function(a, b))
 
     return compare
@@ -65,7 +55,7 @@ def _either_null(a: Floats, b: Floats) -> Any:
 
 
 def _is_null(node: Expr, a: Plain) -> Floats:
-    return _truth(pc.is_null(a)) if node.args[0].type is Type.TEXT else np.isnan(a).astype(np.float64)
+    return as_floats(pc.is_null(a)) if node.args[0].type is Type.TEXT else np.isnan(a).astype(np.float64)
 
 
 def _coalesce(node: Expr, a: Plain, b: Plain) -> Plain:
@@ -87,35 +77,6 @@ def _weighted_sum(node: Expr, *terms: Floats) -> Floats:
     for term, weight in zip(terms, node.params["weights"], strict=True):
         total += term * weight
     return finite(total)
-
-
-def _to_text(node: Expr, a: Floats) -> Value:
-    numbers = encode(a)
-    return Coded(numbers.codes, as_labels(numbers.levels), distinct=True, complete=True)
-
-
-def digest(text: str) -> float:
-    return float(int.from_bytes(hashlib.md5(text.encode(), usedforsecurity=False).digest()[:HASH_BYTES]))
-
-
-def _clock(micros: Floats) -> pl.Series:
-    return pl.Series(np.floor(micros), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
-
-
-def _local_time(node: Expr, micros: Floats) -> Floats:
-    local = _clock(micros).dt.convert_time_zone(node.params["zone"]).dt.replace_time_zone(None)
-    return local.cast(pl.Int64).cast(pl.Float64).to_numpy()
-
-
-def _date_part(node: Expr, micros: Floats) -> Floats:
-    part = {"day_of_year": "ordinal_day"}.get(node.params["part"], node.params["part"])
-    days = np.floor(micros / 86_400e6)
-    first, last = np.fmin.reduce(days, initial=np.inf), np.fmax.reduce(days, initial=-np.inf)
-    # The calendar is slow, so it is consulted once a day of the range rather than once a row.
-    tabulated = 0 <= last - first < len(days) / 2
-    wanted = np.append(np.arange(first, last + 1), np.nan) if tabulated else days
-    parts = getattr(_clock(wanted * 86_400e6).dt, part)().cast(pl.Float64).to_numpy()
-    return parts.take(positions(days - first, null=-1)) if tabulated else parts
 
 
 def _bucket(node: Expr, a: Floats) -> Coded:
@@ -168,13 +129,6 @@ def _draw(node: Expr, a: Floats) -> Floats:
     return np.floor(drawn, out=drawn)
 
 
-def _count_matches(node: Expr, a: Plain) -> Floats:
-    try:
-        return _truth(pc.count_substring_regex(a, node.params["pattern"]))
-    except pa.ArrowInvalid as error:
-        raise FoldwiseError(f"{node.named}: {error}") from None
-
-
 ON_ARRAYS: dict[str, Callable[..., Value]] = {
     "add": _arithmetic(np.add),
     "subtract": _arithmetic(np.subtract),
@@ -203,24 +157,9 @@ ON_ARRAYS: dict[str, Callable[..., Value]] = {
     "is_null": _is_null,
     "coalesce": _coalesce,
     "where": _where,
-    "to_text": _to_text,
-    "to_number": lambda node, a: read_numbers(a),
-    "lower": lambda node, a: pc.utf8_lower(a),
-    "strip": lambda node, a: pc.utf8_trim(a, SPACES),
-    "length": lambda node, a: _truth(pc.utf8_length(a)),
-    "slice": lambda node, a: pc.utf8_slice_codeunits(
-        a, node.params["start"], node.params["start"] + node.params["length"]
-    ),
-    "concat": lambda node, *parts: pc.binary_join_element_wise(*parts, pa.scalar(node.params["separator"], TEXT)),
-    "starts_with": lambda node, a: _truth(pc.starts_with(a, node.params["text"])),
-    "ends_with": lambda node, a: _truth(pc.ends_with(a, node.params["text"])),
-    "contains": lambda node, a: _truth(pc.match_substring(a, node.params["text"])),
-    "count_matches": _count_matches,
-    "hash": lambda node, a: np.array([np.nan if text is None else digest(text) for text in a.to_pylist()]),
-    "parse_time": lambda node, a: read_times(a, node.params["format"], node.type),
-    "local_time": _local_time,
-    "date_part": _date_part,
     "bucket": _bucket,
     "lookup": _lookup,
     "draw": _draw,
+    **ON_TEXTS,
+    **ON_TIMES,
 }

@@ -15,9 +15,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from foldwise.engines.arrays import ON_ARRAYS, SPACES, constant, digest
+from foldwise.engines.arrays import ON_ARRAYS, constant
 from foldwise.engines.batch import missing_column, refusal
 from foldwise.engines.entry import EXACT_INTEGERS, enter, from_objects
+from foldwise.engines.texts import SPACES, digest
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import DAY, Expr, literal, moment_at
 from foldwise.program.node import Input, walk

@@ -65,7 +65,7 @@ def entries_of(block: Expr) -> list[tuple[Expr, Expr]]:
 
 def picks(block: Expr) -> list[Expr]:
     """The columns of a block. Those that reach the output side by side are still written as one block."""
-    return [Expr("pick", Type.NUMBER, (block,), index=index) for index in range(block.params["width"])]
+    return block.picks()
 
 
 def weighted_sum(terms: Sequence[Expr], weights: ArrayLike, constant: float = 0.0) -> Expr:

@@ -18,7 +18,11 @@ def unused(name: str, taken: set[str]) -> str:
 
 def portable(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
     """SQL ignores case and LightGBM reads a space as an underscore, so names must differ in more than that."""
-    taken = {_folded(name) for name in reserved}
+    taken, names = {_folded(name) for name in reserved}, list(names)
+    # Wide blocks have thousands of names, and nearly always none needs changing.
+    distinct = len(taken.union(_folded("\n".join(names)).split("\n"))) == len(taken) + len(names)
+    if distinct and all(names) and not _REFUSED.search("".join(names)):
+        return names
     results = []
     for name in names:
         cleaned = _REFUSED.sub(lambda found: _WORDS.get(found[0], "_"), name) or "_"

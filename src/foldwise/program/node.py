@@ -44,6 +44,15 @@ class Node:
             node.sources = _sources(node)
         return node
 
+    def picks(self) -> list[Self]:
+        """The columns of a block. They may be thousands, so they are not looked up among the nodes already built."""
+        columns = [object.__new__(self.__class__) for _ in range(self.params["width"])]
+        args = (self,)
+        for index, node in enumerate(columns):
+            node.op, node.type, node.args, node.sources = "pick", Type.NUMBER, args, self.sources
+            node.params = {"index": index}
+        return columns
+
     def with_args(self, args: Sequence[Self]) -> Self:
         return self.__class__(self.op, self.type, tuple(args), **self.params)
 

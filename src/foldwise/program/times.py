@@ -15,6 +15,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.totals import Totals
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": DAY / 24, "m": 60e6, "s": 1e6, "ms": 1e3}
+_ZONE_TRIAL = 100  # values that decide whether a column has UTC offsets; one that differs raises anyway
 _PART = re.compile(r"(\d+(?:\.\d+)?)(ms|[wdhms])")
 
 
@@ -47,7 +48,7 @@ async def as_time(name: str, x: Expr, scope: Scope, format: str | None = None) -
     format = format or (infer_format(spellings, remedy=remedy, least_share=0.5) if len(spellings) else "iso")
     if format is None:
         raise FoldwiseError(f"column {name!r} should hold dates, but holds text such as {spellings[0]!r}")
-    zoned = getattr(parse_times(spellings, format).dtype, "time_zone", None)
+    zoned = getattr(parse_times(spellings.head(_ZONE_TRIAL), format).dtype, "time_zone", None)
     time = apply("parse_time", text, format=format, type=Type.INSTANT if zoned else Type.TIME)
     scope.note(name, format=format)
     rule = f"it should be a date in the format {format}, {'with' if zoned else 'without'} a UTC offset"
