@@ -1,17 +1,22 @@
-from functools import partial
+from functools import cache, partial
 
+import numpy as np
 import polars as pl
+from huggingface_hub import hf_hub_download
+from onnxruntime import InferenceSession
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from skrub import ApplyToCols, StringEncoder
+from tokenizers import Tokenizer, Truncation
 
 import foldwise as fw
 from benchmarks.harness import resampled
 from benchmarks.race import Native, Race
 
 TITLE = "employee_position_title"
+MINI_LM = "Xenova/all-MiniLM-L6-v2"
 COUNTED = [r"\S+", "[0-9]", "[A-Z]", "[[:punct:]]"]
 
 
@@ -35,7 +40,34 @@ def statistics_in_polars(X, y):
     return X.select(text.str.len_chars(), *(text.str.count_matches(pattern).alias(pattern) for pattern in COUNTED))
 
 
+@cache
+def mini_lm():
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINI_LM, "tokenizer.json"))
+    tokenizer.padding, tokenizer.truncation = None, Truncation(256)
+    return tokenizer.compile(), InferenceSession(hf_hub_download(MINI_LM, "onnx/model.onnx"))
+
+
+def embeddings_in_batches(X, y):
+    """As sentence-transformers batches them: sorted by length, and padded 32 at a time."""
+    tokenizer, session = mini_lm()
+    encoded = [tokenizer.encode(text).ids for text in X["text"]]
+    order, vectors = np.argsort([len(ids) for ids in encoded]), np.empty((len(X), 384))
+    for rows in np.split(order, range(32, len(order), 32)):
+        ids = np.array([encoded[row] + [0] * (len(encoded[rows[-1]]) - len(encoded[row])) for row in rows])
+        mask = (ids > 0).astype(np.int64)
+        (tokens,) = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})
+        vectors[rows] = np.einsum("btv,bt->bv", tokens, mask.astype(np.float32))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
 RACES = [
+    Race(
+        "Embed",
+        messages,
+        [fw.Embed("text", MINI_LM)],
+        {"ONNX Runtime": Native("polars", embeddings_in_batches)},
+        most_rows=300,
+    ),
     against_scikit_learn("Tfidf, words", fw.Tfidf("text"), TfidfVectorizer(max_features=10_000)),
     against_scikit_learn(
         "Tfidf, word pairs", fw.Tfidf("text", ngrams=(1, 2)), TfidfVectorizer(max_features=10_000, ngram_range=(1, 2))

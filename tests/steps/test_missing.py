@@ -35,6 +35,15 @@ def test_each_group_gets_its_own_value(rows, strategy, streamed):
         assert recipe.transform_one({"g": group, "x": None})[1] == pytest.approx(typical(known))
 
 
+@pytest.mark.parametrize("groups", [7, 900])
+def test_medians_of_large_and_small_groups_equal_polars(groups):
+    table = pl.DataFrame({"g": np.arange(2000) % groups, "x": with_gaps(0, rows=2000)[:, 0]}, nan_to_null=True)
+    x = pl.col("x")
+    table = table.with_columns(pl.when(pl.col("g") != 3).then(x))
+    expected = table.with_columns(x.fill_null(x.median().over("g")).fill_null(x.median()))
+    np.testing.assert_allclose(fw.Recipe([fw.Impute("x", by="g")]).fit_transform(table), expected)
+
+
 def test_a_key_among_the_columns_is_filled_from_the_other_keys():
     table = pl.DataFrame({"g": ["a", "a", "b", "b", "b", None], "t": ["u", None, "v", "v", None, "v"]})
     found = fw.Recipe([fw.Impute(by="g")]).fit_transform(table)

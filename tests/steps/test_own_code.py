@@ -20,6 +20,7 @@ import foldwise as fw
 RANDOM = np.random.default_rng(0)
 NUMBERS = pl.DataFrame(RANDOM.normal(size=(200, 3)), schema=["a", "b", "c"])
 LABELS = (NUMBERS["b"] + 0.3 * RANDOM.normal(size=200) > 0).to_numpy()
+BEST_BY_ROW_COUNT = SelectKBest(lambda X, y: np.array([len(X) // 200, 0.5]), k=1)
 
 
 def features(step, X, y=None, **options):
@@ -140,10 +141,9 @@ def test_a_selector_drops_columns_and_leaves_plain_expressions():
         ([fw.Transformer("a", PLSRegression(1))], {}, "supervised=True"),
         ([fw.Transformer("a", TargetEncoder())], {"time": "c"}, "with time="),
         ([fw.TargetEncode("a"), fw.Transformer("a", TargetEncoder())], {}, "would leak"),
-        ([fw.Transformer(["a", "c"], make_pipeline(SelectKBest(lambda X, y: np.array([len(X) // 200, 0.5]), k=1)), True)], {},
-         "mean different things"),
+        ([fw.Transformer(["a", "c"], make_pipeline(BEST_BY_ROW_COUNT))], {}, "mean different things"),
     ],
-)  # fmt: skip
+)
 def test_bad_input_is_named(steps, options, message):
     with pytest.raises(fw.FoldwiseError, match=message):
         fw.Recipe(steps, **options).fit(NUMBERS, LABELS)

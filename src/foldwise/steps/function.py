@@ -1,5 +1,6 @@
 """A user's function as a step."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -93,12 +94,26 @@ class Call(Kernel):
             grouping = Grouping.of([plain(value) for value in values])
         return Coded(grouping.codes, plain(enter(self._results(grouping.levels.columns), wanted)))
 
+    def row(self, tables: Mapping[str, Any]) -> Callable[..., Any] | None:
+        if self.vectorised or not {*self.takes, self.returns} <= {Type.NUMBER, Type.TEXT}:
+            return None
+        wanted, is_text = Input(self.output, self.returns or Type.NUMBER), self.returns is Type.TEXT
+
+        def feature(*values: Any) -> Any:
+            result = self._one(tuple(value if value == value else None for value in values))
+            if type(result) is str if is_text else type(result) is float and math.isfinite(result):
+                return result
+            (entered,) = plain(enter(from_objects([result]), wanted)).tolist()
+            return entered
+
+        return feature
+
     def _results(self, columns: Sequence[Plain]) -> Stored:
         if not self.vectorised:
             rows = zip(
                 *(as_arrow(x, type).to_pylist() for x, type in zip(columns, self.takes, strict=True)), strict=True
             )
-            return from_objects([self._one(row) if self.pass_nulls or None not in row else None for row in rows])
+            return from_objects([self._one(row) for row in rows])
         if not len(columns[0]):
             return from_objects([])
         with blaming(self.described), np.errstate(all="ignore"):
@@ -109,7 +124,7 @@ class Call(Kernel):
 
     def _one(self, row: tuple[Any, ...]) -> Any:
         try:
-            return self.function(*row)
+            return self.function(*row) if self.pass_nulls or None not in row else None
         except Exception:
             with blaming(f"{self.described}, given {', '.join(map(repr, row))},"):
                 raise

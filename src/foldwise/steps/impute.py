@@ -66,14 +66,14 @@ class Impute(ColumnStep):
             raise FoldwiseError("a constant is the same in every group: leave out by=, or name another strategy")
         if not (keys := tuple(key for by, key in scope.select(self.by, SCALAR).items() if by != name)):
             return x
-        groups, values = await typical_by(keys, x, strategy)
-        if not len(groups):
-            return x
+        groups = (await Totals(keys)).levels
+        group = locate(keys, groups)
+        values = await typical_by(group, len(groups), x, strategy)
         if x.type is Type.TEXT:
-            return x.fill_null(lookup_text(locate(keys, groups), [*values.to_pylist(), None]))
+            return x.fill_null(lookup_text(group, [*values.to_pylist(), None]))
         scope.note(name, by_group=ByLevel(groups, values))
-        fill = lookup(locate(keys, groups), np.append(values, np.nan))
-        fractional = x.type is Type.BOOLEAN and (values % 1).any()
+        fill = lookup(group, np.append(values, np.nan))
+        fractional = x.type is Type.BOOLEAN and (values % 1 > 0).any()
         return x.fill_null(fill if fractional else fill.retyped(x.type or Type.NUMBER))
 
     async def _flagged(self, x: Expr) -> bool:
@@ -87,7 +87,7 @@ async def _learn(x: Expr, strategy: str) -> Any:
         groups = await Totals((x,))
         counts = groups.count
         counts[-1] *= groups.levels.take(np.array([len(counts) - 1])).keys[0] is not None
-        return groups.levels.take(counts.argmax(keepdims=True)).keys[0]
+        return groups.levels.take(np.array([counts.argmax()])).keys[0]
     return (await Moments(x)).mean if strategy == "mean" else float((await Quantiles(x, (0.5,)))[0])
 
 

@@ -9,7 +9,10 @@ import numpy as np
 
 from foldwise.program.values import Floats, Positions
 
-DONOR_BLOCK = 256  # this many donors stay in the processor's cache while every row is measured against them
+DONOR_BLOCK = 512  # this many donors stay in the processor's cache while every row is measured against them
+
+# The inner loops are functions of their own, over lengths known only at run time, which is what LLVM vectorises best.
+compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 
 def in_blocks(donors: Floats) -> Floats:
@@ -18,7 +21,7 @@ def in_blocks(donors: Floats) -> Floats:
     return np.ascontiguousarray(padded.reshape(-1, DONOR_BLOCK, donors.shape[1]).transpose(0, 2, 1))
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled
 def nearest(rows: Floats, present: Positions, missing: Positions, blocks: Floats, k: int) -> tuple[Floats, Positions]:
     """For rows that lack the same columns: the distances and numbers of the k nearest donors of each such column.
 
@@ -26,46 +29,57 @@ def nearest(rows: Floats, present: Positions, missing: Positions, blocks: Floats
     """
     distances = np.full((len(rows), len(missing), k), np.inf)
     numbers = np.zeros((len(rows), len(missing), k), np.int64)
-    shared, squares = np.empty(DONOR_BLOCK), np.empty(DONOR_BLOCK)
-    for first, block in enumerate(blocks):
-        shared[:] = 0.0
-        for column in present:
-            for place in range(DONOR_BLOCK):
-                shared[place] += block[column, place] == block[column, place]
+    size = blocks.shape[2]
+    shared, found = np.empty(size), np.empty(size)
+    for number in range(len(blocks)):
+        block = blocks[number]
+        _count_shared(present, block, shared)
         for row in range(len(rows)):
-            _sum_squares(rows[row], present, block, squares)
+            _measure(rows[row], present, block, shared, found)
             for gap, column in enumerate(missing):
-                farthest, values, closer = distances[row, gap, k - 1], block[column], 0
-                if gap == 0:
-                    for place in range(DONOR_BLOCK):
-                        squares[place] /= shared[place]
-                # Most blocks hold nothing closer, and counting is vectorised where the search below is not.
-                for place in range(DONOR_BLOCK):
-                    closer += (squares[place] < farthest) & (values[place] == values[place])
-                if closer:
-                    _admit(squares, values, first * DONOR_BLOCK, distances[row, gap], numbers[row, gap])
+                if _any_closer(found, block[column], distances[row, gap, k - 1]):
+                    _admit(found, block[column], number * size, distances[row, gap], numbers[row, gap])
     return distances, numbers
 
 
-@numba.njit(inline="always")
-def _sum_squares(row: Floats, present: Positions, block: Floats, squares: Floats) -> None:
-    squares[:] = 0.0
+@compiled
+def _count_shared(present: Positions, block: Floats, shared: Floats) -> None:
+    shared[:] = 0.0
+    for column in present:
+        for place in range(len(shared)):
+            shared[place] += 0.0 if np.isnan(block[column, place]) else 1.0
+
+
+@compiled
+def _measure(row: Floats, present: Positions, block: Floats, shared: Floats, found: Floats) -> None:
+    found[:] = 0.0
     for column in present:
         value = row[column]
-        for place in range(DONOR_BLOCK):
+        for place in range(len(found)):
             difference = block[column, place] - value
             square = difference * difference
-            squares[place] += square if square > 0.0 else 0.0
+            found[place] += square if square > 0.0 else 0.0  # a null adds nothing
+    for place in range(len(found)):
+        found[place] /= shared[place]
 
 
-@numba.njit(inline="always")
+@compiled
+def _any_closer(found: Floats, values: Floats, farthest: float) -> bool:
+    closer = 0
+    for place in range(len(found)):
+        closer += (found[place] < farthest) & (values[place] == values[place])
+    return closer > 0
+
+
+@compiled
 def _admit(found: Floats, values: Floats, first: int, distances: Floats, numbers: Positions) -> None:
     """Inserts closer donors into a sorted list. Of equals, the earlier stays ahead."""
-    last = len(distances) - 1
-    for place in range(DONOR_BLOCK):
-        if found[place] < distances[last] and values[place] == values[place]:
-            rank = last
+    farthest = distances[-1]
+    for place in range(len(found)):
+        if found[place] < farthest and not np.isnan(values[place]):
+            rank = len(distances) - 1
             while rank and distances[rank - 1] > found[place]:
                 distances[rank], numbers[rank] = distances[rank - 1], numbers[rank - 1]
                 rank -= 1
             distances[rank], numbers[rank] = found[place], first + place
+            farthest = distances[-1]

@@ -78,10 +78,12 @@ class Likeness(Statistic[_Alike]):
 
     def summarise(self, rows: Rows) -> _Alike:
         table = Matrices.of(rows, self.blocks)
-        known = ~np.isnan(table.dense)
-        sums = table.joined(table.dense.sum(axis=1, where=known), np.zeros(table.sparse.shape[0]))
-        counts = table.joined(np.count_nonzero(known, axis=1), np.ones(table.sparse.shape[0]))
-        dense, sparse = _bits(table.dense), table.sparse_with(_bits(table.sparse.data))
+        sums, counts = np.zeros((2, len(table.places)))
+        for place, column in zip(table.places, table.dense, strict=False):  # one at a time, to stay in the cache
+            known = column if not np.isnan(column.sum()) else column[~np.isnan(column)]
+            sums[place], counts[place] = known.sum(), len(known)
+            _turn_to_bits(column)
+        dense, sparse = table.dense.view(np.uint64), table.sparse_with(_turn_to_bits(table.sparse.data.copy()))
         factors = np.random.default_rng(0).bit_generator.random_raw(rows.height) | np.uint64(1)
         labels = table.joined(dense @ factors, sparse @ factors)
         first = table.joined(dense[:, :1].sum(axis=1), sparse[:, :1].toarray().sum(axis=1))
@@ -89,7 +91,8 @@ class Likeness(Statistic[_Alike]):
 
     def merge(self, parts: Sequence[_Alike]) -> _Alike:
         parts = [part for part in parts if part.rows] or parts[:1]
-        labels, first = np.zeros(len(parts[0].labels), np.intp), parts[0].first
+        first = parts[0].first
+        labels: Positions = np.zeros(len(first), np.intp)
         for part in parts:
             labels = _ranks(labels * len(labels) + _ranks(part.labels))
         constant = np.all([part.constant & (part.first == first) for part in parts], axis=0)
@@ -108,7 +111,8 @@ class FilledProducts(Statistic[Products]):
         table = Matrices.of(rows, self.blocks)
         dense, sparse = table.dense, table.sparse_with(np.nan_to_num(table.sparse.data))
         dense -= np.take(self.centres, table.places[: len(dense)])[:, None]
-        np.putmask(dense, np.isnan(dense), 0)
+        for column in np.flatnonzero(np.isnan(dense.sum(axis=1))):
+            np.nan_to_num(dense[column], copy=False)
         mixed = sparse @ dense.T if sparse.shape[0] else np.zeros((0, len(dense)))
         products = table.joined(
             table.joined(dense @ dense.T, mixed).T, table.joined(mixed.T, (sparse @ sparse.T).toarray()).T
@@ -123,9 +127,9 @@ class FilledProducts(Statistic[Products]):
         return Products(count, sums / count + self.centres, products - np.outer(sums, sums / count))
 
 
-def _bits(numbers: Floats) -> Any:
-    """One pattern for each value. High bits are folded into the low ones, which whole numbers leave at 0."""
-    numbers = numbers + 0.0
+def _turn_to_bits(numbers: Floats) -> Any:
+    """One pattern for each value, in place. High bits are folded into the low ones, which whole numbers leave at 0."""
+    numbers += 0.0
     np.putmask(numbers, np.isnan(numbers), np.inf)
     bits = numbers.view(np.uint64)
     bits ^= bits >> np.uint64(32)
@@ -161,7 +165,7 @@ async def _correlations(numbers: Mapping[str, Expr], means: Floats) -> Floats:
 def _pairs(names: Sequence[str], correlations: Floats, limit: float) -> Iterator[tuple[str, str]]:
     kept = np.zeros(len(names), bool)
     for column, name in enumerate(names):
-        closest = np.argmax(np.abs(correlations[column]) * kept)
+        closest = int(np.argmax(np.abs(correlations[column]) * kept))
         if kept[closest] and abs(correlations[column, closest]) >= limit:
             yield name, f"correlation {correlations[column, closest]:.4f} with {names[closest]!r}"
         else:

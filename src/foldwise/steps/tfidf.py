@@ -99,8 +99,8 @@ class Tfidf(Conversion):
 class Usage:
     rows: int
     terms: Plain
-    holding: Floats  # how many rows hold each term
-    total: Floats  # how often it occurs
+    holding: Plain  # how many rows hold each term
+    total: Plain  # how often it occurs
 
 
 class TermUsage(Statistic[Usage]):

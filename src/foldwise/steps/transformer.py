@@ -88,7 +88,7 @@ class Transformer(Step):
     ) -> "_Training":
         target = await target_of(scope) if supervised else None
         weight = weight_of(scope) if target and has_fit_parameter(self.estimator, "sample_weight") else None
-        roles = {"y": target and target.value, "sample_weight": weight, "fold": fold}
+        roles = {"y": target.value if target else None, "sample_weight": weight, "fold": fold}
         wanted = {role: x for role, x in roles.items() if x is not None}
         rows = await sample({f"x {name}": x for name, x in columns.items()} | wanted, self.max_rows, scope)
         if target:

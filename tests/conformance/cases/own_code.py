@@ -15,7 +15,7 @@ def describe_visit(when, flag):
     return when.hour + (0.5 if flag else 0)
 
 
-FUNCTIONS = {"initial": initial, "describe_visit": describe_visit, "cbrt": np.cbrt}
+FUNCTIONS = {"initial": initial, "describe_visit": describe_visit, "cbrt": np.cbrt, "round": round}
 PLACE = ["latitude", "longitude"]
 
 CASES = {
@@ -24,6 +24,7 @@ CASES = {
             fw.Apply(["size", "message"], initial),
             fw.Apply(["when", "flag"], describe_visit, into="visit"),
             fw.Apply("signed", np.cbrt),
+            fw.Apply("amount", round),
         ],
         in_sql=False,
     ),
