@@ -10,7 +10,7 @@ from tests.conformance.suite import assert_same, table
 from tests.services import from_spark, to_spark
 
 pytestmark = pytest.mark.xdist_group("spark")
-ROWS = table(seed=1).select("id", "when", "shop", "regression")
+ROWS = table(seed=1).select("id", "when", "shop", "regression", **{"a.b": "count"})
 STEPS = [
     fw.Join("shops", {"shop": "code"}, "colour"),
     fw.Window("events", "colour", ["7d", "last 2"], "amount", ["count", "mean"]),

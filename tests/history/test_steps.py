@@ -42,8 +42,9 @@ def test_an_event_recorded_late_counts_once_known_and_ages_from_its_own_time():
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_an_event_dated_by_the_day_is_not_seen_until_the_day_is_over(lazy):
-    events = pl.DataFrame({"t": [date(2024, 1, 1)]})
+@pytest.mark.parametrize("dated", [date(2024, 1, 1), "2024-01-01"])
+def test_an_event_dated_by_the_day_is_not_seen_until_the_day_is_over(lazy, dated):
+    events = pl.DataFrame({"t": [dated]})
     table = fw.Table(events.lazy() if lazy else events, time="t")
     recipe = fw.Recipe([fw.Window("e", over="7d")], time="t", tables={"e": table})
     assert recipe.fit_transform(pl.DataFrame({"t": [day(0, 23), day(1)]}))["e_count_7d"].to_list() == [0, 1]
@@ -81,6 +82,11 @@ def test_comparisons_between_spans_and_with_the_rows_own_value():
             **{"e_x_vs_mean_2d": 1.5, "e_x_vs_mean_all": 3, "e_x_z_score_2d": None, "e_x_z_score_all": 60 / 700**0.5},
         }
     )
+
+
+def test_a_selector_chooses_among_the_tables_values():
+    events = {"k": [1], "t": [0], "x": [2], "word": ["a"]}
+    assert features(fw.Lag("e", "k", fw.numeric()), events, {"k": [1], "t": [1]}) == {"e_x_lag_1": [2]}
 
 
 def test_a_formula_is_checked_only_on_events_that_pass_the_filter():

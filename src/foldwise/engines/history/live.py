@@ -9,7 +9,7 @@ from foldwise.engines.batch import Batch
 from foldwise.engines.frames import open_frame, to_polars
 from foldwise.engines.history.pace import Pace
 from foldwise.engines.history.reading import Reading
-from foldwise.engines.history.serving import Serving
+from foldwise.engines.history.serving import Serving, is_null
 from foldwise.engines.history.table import Table
 from foldwise.engines.row import RowFunction, compile_row
 from foldwise.errors import FoldwiseError
@@ -30,7 +30,7 @@ class LiveTable(Table):
         events = _as_dicts(events)
         if self.timing.static:
             raise FoldwiseError("A static Table takes no events. Make a new one, and pass it to fw.bind.")
-        if any(event.get(self.timing.time) is None for event in events):
+        if any(is_null(event.get(self.timing.time)) for event in events):
             raise FoldwiseError(f"A new event needs a time, in {self.timing.time!r}.")
         with self._lock:
             read = [

@@ -37,7 +37,7 @@ class Serving:
         """`values` are an event's time, when it became known, and its values, with NaN or None for null."""
         if values[KNOWN] > self.end:
             self.end = values[KNOWN]
-        if any(map(_is_null, (*key, values[TIME], values[KNOWN]))):
+        if any(map(is_null, (*key, values[TIME], values[KNOWN]))):
             return
         event = [self._code(column, x) if column in self.levels else x for column, x in enumerate(values)]
         events, buffer = self._grown.get(key) or (self.events_of(key),) * 2
@@ -57,7 +57,7 @@ class Serving:
         return None if math.isnan(number) else self.levels[column][int(number)]
 
     def _code(self, column: int, value: Any) -> float:
-        if _is_null(value):
+        if is_null(value):
             return math.nan
         levels = self.levels[column]
         if column not in self._codes:
@@ -72,5 +72,5 @@ class Serving:
         return [() if math.isnan(x) else (self.decoded(column, x),) for column, x in enumerate(event)]
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     return value is None or value != value

@@ -100,6 +100,9 @@ def _joined(
         times, allowed = table.answer(Pace(first.reading.known)), first.allowed(table)
         events, event_columns = _computed(table.source, first.reading.expressions, [], taken)
     rows, arguments = _computed(source, nodes[0].args, kept, taken)
+    # Spark's cogroup reads dots and case in names, so the kept columns pass through it under plain ones.
+    aliases = [unused("foldwise_kept", taken) for _ in kept]
+    rows = rows.toDF(*aliases, *rows.columns[len(kept) :])
     outputs = {node: [_new_column(node.type, taken) for _ in range(width_of(node))] for node in nodes}
     results = [x.params["column"] for columns in outputs.values() for x in columns]
     schema = [*rows.schema.fields[: len(kept)], *map(_spark_field, results)]
@@ -107,9 +110,9 @@ def _joined(
     keys = len(first.reading.keys)
     visible = events.dropna(subset=[x.sources[0] for x in event_columns[: keys + 2]])
     both = _by_bucket(rows, arguments[:keys], buckets).cogroup(_by_bucket(visible, event_columns[:keys], buckets))
-    bucket = _Bucket(kernels, kept, arguments, event_columns, results, times.end, allowed)
+    bucket = _Bucket(kernels, aliases, arguments, event_columns, results, times.end, allowed)
     frame = both.applyInArrow(lambda rows, events: bucket.answer(rows, events), types.StructType(schema))
-    return frame, {
+    return frame.toDF(*kept, *frame.columns[len(kept) :]), {
         node: x[0] if node.type is Type.TEXT else _Stack()(*x, step=first.step, width=len(x))
         for node, x in outputs.items()
     }

@@ -42,17 +42,23 @@ def merge(a: Summary, b: Summary, with_spread: bool) -> Summary:
 
 
 @inlined
-def load(store: Any, at: int) -> Summary:
+def load(store: Array, at: int) -> Summary:
     return store[at, 0], store[at, 1], store[at, 2], store[at, 3], store[at, 4], store[at, 5], store[at, 6]
 
 
 @inlined
-def save(store: Any, at: int, summary: Summary) -> None:
+def save(store: Array, at: int, summary: Summary) -> None:
     store[at, 0], store[at, 1], store[at, 2], store[at, 3], store[at, 4], store[at, 5], store[at, 6] = summary
 
 
 @inlined
-def report(out: Any, row: int, slots: Any, summary: Summary, count: float, distinct: float, position: float) -> None:
+def slots_of(x: Array) -> tuple[int, ...]:
+    """Each statistic's output column, as a tuple, which stays in registers."""
+    return int(x[0]), int(x[1]), int(x[2]), int(x[3]), int(x[4]), int(x[5]), int(x[6]), int(x[7])
+
+
+@inlined
+def report(out: Array, row: int, slots: Any, summary: Summary, count: float, distinct: float, position: float) -> None:
     """Writes each statistic that has a slot. No values give a sum of 0, and null for the rest."""
     values, total, error, low, high, excess, squares = summary
     if slots[COUNT] >= 0:

@@ -23,12 +23,11 @@ from foldwise.engines.history.summary import (
     report,
     save,
     single,
+    slots_of,
 )
 
-_EVENTS, _LATEST = (
-    FIELDS,
-    FIELDS + 1,
-)  # a tree node also counts its events, and those that are the latest of their value
+# A tree node is a summary, a count of its events, and a count of those that are the latest with their value.
+_EVENTS, _LATEST, _NODE_FIELDS = range(FIELDS, FIELDS + 3)
 
 
 @compiled
@@ -43,7 +42,7 @@ def sweep(
     tallest = 0
     for group in groups:
         tallest = max(tallest, group[1] - group[0])
-    store, latest = np.empty((tallest + 1, FIELDS + 2)), np.empty(levels, np.int64)
+    store, latest = np.empty((tallest + 1, _NODE_FIELDS)), np.empty(levels, np.int64)
     for group in groups:
         first, last, start, end = group[0], group[1], group[2], group[3]
         if start == end:
@@ -51,12 +50,12 @@ def sweep(
         own, times, targets = events[first:last], moments[start:end], rows[start:end]
         own = own[: _first_at(own, TIME, times[-1])]
         in_order = not late or _known_in_order(own, times[0])
-        for w in plan:
-            slots = int(w[3]), int(w[4]), int(w[5]), int(w[6]), int(w[7]), int(w[8]), int(w[9]), int(w[10])
+        for window in plan:
+            column, length, most, slots = int(window[0]), window[1], window[2], slots_of(window[3:])
             if in_order and slots[DISTINCT] < 0:
-                _slide(own, first, int(w[0]), w[1], w[2], times, targets, slots, store, out)
+                _slide(own, first, column, length, most, times, targets, slots, store, out)
             else:
-                _climb(own, first, int(w[0]), w[1], w[2], times, targets, slots, store, latest, out)
+                _climb(own, first, column, length, most, times, targets, slots, store, latest, out)
 
 
 @compiled

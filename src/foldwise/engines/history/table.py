@@ -4,6 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Awaitable, Iterable, Mapping
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -61,6 +62,10 @@ class Table:
             raise FoldwiseError("A static Table has no time, known_at or delay.")
         if not static and time is None:
             raise FoldwiseError("A Table needs time=, the column of its events' times, or static=True for a lookup.")
+        if isinstance(stale_after, bool):
+            raise FoldwiseError("stale_after is a span such as '60d', 'auto', or None to allow any gap.")
+        if isinstance(rows, str | PathLike):
+            raise FoldwiseError(f"A Table takes a frame, not the path {str(rows)!r}. Read or scan the file first.")
         # Frames in memory can be changed in place, which a shallow copy does not follow.
         held = copy.copy(rows) if hasattr(rows, "shape") else rows
         self.__setstate__({"rows": held, "timing": timing, "stale_after": stale_after})
@@ -150,6 +155,8 @@ def table_named(name: str, tables: Mapping[str, Any]) -> Table:
         raise FoldwiseError(
             f"a table is named here and given in the recipe's tables=, but this is a {type(name).__name__}"
         )
+    if not isinstance(tables, Mapping):
+        raise FoldwiseError(f"the recipe's tables= must be a dict, as in tables={{{name!r}: fw.Table(...)}}.")
     if name not in tables:
         advice = did_you_mean(name, tables) or " Pass tables= to the recipe, to fw.bind or to fw.load."
         raise FoldwiseError(f"there is no table {name!r}.{advice}")

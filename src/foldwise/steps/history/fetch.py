@@ -14,9 +14,10 @@ from foldwise.program.moments import Moments
 from foldwise.program.operations import Type
 from foldwise.program.roles import Span
 from foldwise.program.scope import Scope
+from foldwise.program.selectors import everything
 from foldwise.program.step import Step
 from foldwise.program.times import span_length
-from foldwise.steps.history.link import Keys, Link, Values, listed_values, named_formulas
+from foldwise.steps.history.link import Keys, Link, Values, listed_values
 
 Wanted = tuple[tuple[int, int], ...]  # a lag, and a column of the event matrix
 
@@ -119,7 +120,7 @@ class Join(Step):
 
 
 async def _values(link: Link, values: Values, where: Expr | None) -> tuple[list[str], Reading]:
-    formulas = named_formulas(link.other_columns() if values is None else values)
+    formulas = link.formulas(everything() if values is None else values)
     if not formulas:
         raise FoldwiseError(f"there are no values to take from table {link.name!r}")
     return list(formulas), await link.reading(formulas.values(), where, ordered=link.moment is not None)

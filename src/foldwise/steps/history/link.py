@@ -17,14 +17,16 @@ from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.builders import lookup_text, read, where
 from foldwise.program.expression import DAY, Expr, apply, literal
 from foldwise.program.formula import bind, col, columns_of, when
+from foldwise.program.moments import Moments
 from foldwise.program.node import Input
 from foldwise.program.operations import NUMERIC, TEMPORAL, Type
 from foldwise.program.scope import Scope
+from foldwise.program.selectors import Selector
 from foldwise.program.times import as_time, span_length, time_of
 from foldwise.steps.history.leaks import refuse_early_labels
 
 Keys = str | Sequence[str] | Mapping[str, str] | None
-Values = str | Expr | Sequence[str | Expr] | Mapping[str, str | Expr] | None
+Values = str | Expr | Selector | Sequence[str | Expr] | Mapping[str, str | Expr] | None
 _MOST_GRACE = 7 * DAY
 
 
@@ -63,12 +65,15 @@ class Link:
     def arguments(self) -> tuple[Expr, ...]:
         return self.row_keys if self.moment is None else (*self.row_keys, self.moment)
 
-    def other_columns(self) -> list[str]:
-        """Those that are neither keys nor times, and that a feature can hold."""
+    def formulas(self, values: Values) -> dict[str, Expr]:
+        """The values by name. A selector chooses among the table's columns that are neither keys nor times."""
+        if not isinstance(values, Selector):
+            return _named_formulas(values)
         used = {*self.key_names.values(), self.table.timing.time, self.table.timing.known_at}
-        return [
-            name for name, column in self.table.inputs.items() if name not in used and column.type is not Type.OTHER
-        ]
+        types: dict[str, Type | None] = {
+            name: x.type for name, x in self.table.inputs.items() if name not in used and x.type is not Type.OTHER
+        }
+        return _named_formulas(values.resolve(lambda: types))
 
     async def reading(
         self, formulas: Iterable[Expr], condition: Any, ordered: bool, counted: Sequence[int] = ()
@@ -109,7 +114,7 @@ def listed_values(option: Any) -> list[Any]:
     return list(option) if isinstance(option, Iterable) and not isinstance(option, str) else [option]
 
 
-def named_formulas(values: Values) -> dict[str, Expr]:
+def _named_formulas(values: Any) -> dict[str, Expr]:
     """A formula without a name takes those of its columns."""
     given = values.items() if isinstance(values, Mapping) else [(None, value) for value in listed_values(values)]
     formulas: dict[str, Expr] = {}
@@ -199,6 +204,9 @@ _CLOCKS: dict[Type | None, str] = {
 
 
 def holds_days(table: Table, column: str) -> bool:
+    """Whether a column of times is stored, or spelt, without a time of day."""
+    if table.inputs[column].type is Type.TEXT:
+        return table.answer(Moments(read(table.inputs[column]).count_matches(r"\d[:T]\d"))).max == 0
     if isinstance(table.source, MemorySource):
         stored = table.source.frame.column(column)
         return hasattr(stored, "type") and pa.types.is_date(stored.type)

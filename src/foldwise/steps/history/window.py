@@ -18,7 +18,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.step import Step
 from foldwise.program.times import span_length
 from foldwise.program.values import label
-from foldwise.steps.history.link import Keys, Link, Values, listed_values, named_formulas
+from foldwise.steps.history.link import Keys, Link, Values, listed_values
 
 _OF_VALUES = {
     **{statistic: (statistic,) for statistic in ("sum", "mean", "min", "max", "std", "distinct")},
@@ -78,7 +78,7 @@ class Window(Step):
         spans = list(
             {span.name: span for span in (_span(x, link.time.type) for x in listed_values(self.over))}.values()
         )
-        formulas = named_formulas(self.values)
+        formulas = link.formulas(self.values)
         columns, families = self._families({name: link.bind(formula).type for name, formula in formulas.items()})
         counted = [number for number, (_, coded) in enumerate(columns) if coded]
         ordered = any(span.most < math.inf for span in spans)
