@@ -1,0 +1,58 @@
+"""`foldwise finalize`: spend the test rows, then refit on every row."""
+
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+from foldwise.cli import run_folder
+from foldwise.cli.files import load_model
+from foldwise.cli.study import Settings, Study
+from foldwise.cli.terminal import working
+from foldwise.errors import FoldwiseError
+from foldwise.evaluate.holdout import AlreadySpent
+from foldwise.evaluate.result import spelt
+from foldwise.report.contents import Contents
+from foldwise.report.gather import about_model, rows_of
+
+
+def finalize_run(folder: str, force: bool, trusted: list[str]) -> None:
+    contents = run_folder.read_contents(folder)
+    if contents.test:
+        print(f"{folder} is already final. {contents.test['summary']}")
+        return
+    run = str(Path(folder).expanduser().resolve())
+    study = _reopened(contents)
+    holdout = study.holdout
+    holdout.spent = run_folder.spent_on(holdout.fingerprint, run)
+    classes = [value for value in study.names.values() if isinstance(value, type)]
+    if (estimator := study.names.get("model")) is not None:
+        classes.append(type(estimator))
+    model, _ = load_model(
+        Path(run) / run_folder.MODEL, trusted=[*trusted, *classes], tables=study.roles.tables, functions=study.names
+    )
+    try:
+        found = holdout.score_fitted(model, metric=contents.metric, force=force)
+    except AlreadySpent as error:
+        raise FoldwiseError(str(error).replace("force it", "pass --force")) from None
+    with working("Refitting on all rows"):
+        model = holdout.refit(model)
+        test = {name: getattr(found, name) for name in ("metric", "score", "error", "rows", "optimistic", "summary")}
+        test["metrics"] = {row["metric"]: row["score"] for row in rows_of(found.frame)}
+        warnings = [found.summary] * found.optimistic + contents.warnings
+        contents = replace(contents, test=test, warnings=warnings, **about_model(model, holdout.X))
+        spent = {holdout.fingerprint: holdout.spent}
+        # The score is shown only once the record of it is on disk.
+        run_folder.publish(folder, model, study.spelling, contents, None, spent)
+    print(found.summary, f"Cross-validation gave {spelt(contents.score)} ± {contents.error:.2g}.")
+    print(f"{Path(folder) / run_folder.MODEL} is now fitted on all rows.")
+
+
+def _reopened(contents: Contents) -> Study:
+    try:
+        settings, origin = Settings.restored(contents.settings), Path(contents.settings["folder"])
+    except (KeyError, TypeError):
+        raise FoldwiseError(f"The settings in {run_folder.SUMMARY} are damaged. Run fit again.") from None
+    with chdir(origin if origin.is_dir() else "."):
+        if settings.digest() != contents.settings.get("digest"):
+            raise FoldwiseError(f"{settings.data} has changed since fit, so its test rows are not the locked ones.")
+        return Study(settings)

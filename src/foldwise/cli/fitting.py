@@ -1,0 +1,205 @@
+"""`foldwise fit`: lock, audit, compare, fit, explain, publish."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from joblib import cpu_count
+
+import foldwise as fw
+from foldwise.cli import run_folder
+from foldwise.cli.arguments import columns_for
+from foldwise.cli.candidates import candidates, is_chosen_from_data, recipe_file, without
+from foldwise.cli.study import Settings, Study
+from foldwise.cli.terminal import note, working
+from foldwise.errors import FoldwiseError, listed
+from foldwise.evaluate.comparison import Comparison, compare
+from foldwise.evaluate.decisions import parse_rule
+from foldwise.evaluate.metrics import metric_for
+from foldwise.evaluate.result import as_text, spelt
+from foldwise.evaluate.validation import estimates
+from foldwise.recipe.model import Model
+from foldwise.recipe.outcome import Examples
+from foldwise.report.contents import Contents
+from foldwise.report.gather import about_model, about_validation, rows_of
+
+if TYPE_CHECKING:
+    from foldwise.audit.findings import Audit
+
+_PARALLEL_CELLS = 300_000  # below this, starting processes costs more than it saves
+_SHOWN_EFFECTS = 20
+_SHOWN_COLUMNS = 5
+
+
+def fit_run(settings: Settings, out: str) -> None:
+    started, plan = time.perf_counter(), settings.plan
+    run_folder.check_folder(out)
+    study = Study(settings)
+    saved, examples = settings.saved(), _checked_examples(study)
+    rows = _row_counts(study, examples)
+    print(_opening(study, examples, rows), flush=True)
+
+    with working("Auditing"):
+        audit = _audit(study, examples)
+    kept = columns_for("--keep-leak", plan.keep_leak, examples.frame.columns)
+    left_out = [name for name in audit.leaks if name not in kept] if audit else []
+    comparison = _compare(study, candidates(study, left_out), "Cross-validating")
+    chosen = comparison.recommended
+    threshold = chosen.threshold(plan.threshold) if plan.threshold else None
+    without_suspects = _without_suspects(study, comparison, audit)
+    with working(f"Fitting and explaining {chosen.name}"):
+        model = chosen.fit(plan.threshold)
+        contents = Contents(
+            **_answer(study, comparison),
+            warnings=list(_warnings(study, comparison, audit, left_out, without_suspects, out)),
+            rows=rows,
+            threshold=threshold and {**rows_of(threshold.frame)[0], "summary": threshold.summary},
+            audit=audit and audit.to_dict(),
+            left_out=left_out,
+            without_suspects=without_suspects,
+            code=recipe_file(model, is_chosen_from_data(plan.recipe)),
+            **about_model(model, examples.frame),
+            **about_validation(chosen, study.holdout.rows),
+            source=settings.data,
+            version=fw.__version__,
+            settings=saved,
+        )
+        contents.seconds = round(time.perf_counter() - started, 1)
+        written = run_folder.publish(out, model, study.spelling, contents, _recipe_to_write(study, contents, out))
+    print("", as_text(comparison.shown()), *_closing(contents), sep="\n")
+    print(f"\nWrote {', '.join(written)} in {out}. When you have settled on a model: foldwise finalize {out}")
+
+
+def _checked_examples(study: Study) -> Examples:
+    """Finds every mistake in the options that it can before the slow work starts."""
+    problem, plan = study.settings.problem, study.settings.plan
+    model = Model.of(study.roles, study.names.get("model"), positive=problem.positive)
+    examples = model.set_params(target_transform=plan.target_transform).examples(study.holdout.X, study.target)
+    examples.for_estimator()
+    metric_for(examples.outcome, plan.metric)
+    if plan.threshold:
+        parse_rule(plan.threshold, examples.outcome)
+    candidates(study, [])
+    return examples
+
+
+def _row_counts(study: Study, examples: Examples) -> dict[str, int]:
+    unlabelled, locked = study.holdout.X.height - len(examples), study.holdout.test_inputs.height
+    return {"read": study.height, "unlabelled": unlabelled, "training": len(examples), "locked": locked}
+
+
+def _opening(study: Study, examples: Examples, rows: dict[str, int]) -> str:
+    outcome, unused = examples.outcome, rows["read"] - rows["training"] - rows["unlabelled"] - rows["locked"]
+    counts = {"to train on": rows["training"], "locked away for the test": rows["locked"]}
+    counts |= {"dropped for having no label": rows["unlabelled"], "excluded by --where or by the split": unused}
+    detail = f"{len(outcome.classes)} classes" if outcome.classes else "regression"
+    if outcome.task == "binary":
+        detail = f"binary, with {outcome.classes[1]!r} as the positive class ({examples.y.mean():.1%})"
+    parts = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return f"Read {rows['read']:,} rows: {parts}.\nPredicting {study.target!r}: {detail}."
+
+
+def _audit(study: Study, examples: Examples) -> "Audit":
+    from foldwise.cli.inspecting import audit_of
+
+    if not __import__("importlib.util").util.find_spec("foldwise.audit.table"):
+        return None
+    roles = study.roles
+    unread = {*study.dropped, roles.weight} - {roles.time, roles.group, roles.id}
+    task = "multiclass" if examples.outcome.pooled else examples.outcome.task
+    options = {"time": roles.time, "group": roles.group, "id": roles.id, "task": task}
+    return audit_of(examples.frame, study.target, study.holdout.test_inputs, unread, options)
+
+
+def _compare(study: Study, models: dict[str, Model], task: str) -> Comparison:
+    plan, frame = study.settings.plan, study.holdout.X
+    searches = not (plan.quick or plan.recipe)
+    pays = frame.height * frame.width * (10 if searches else 1) * len(models) > 2 * _PARALLEL_CELLS
+    jobs = plan.jobs or (min(cpu_count(), plan.folds) if pays else 1)
+    with working(f"{task} {', '.join(models)}") as progress:
+        return compare(models, frame, study.target, metric=plan.metric, cv=plan.folds, jobs=jobs, progress=progress)
+
+
+def _without_suspects(study: Study, comparison: Comparison, audit: "Audit") -> dict[str, Any] | None:
+    chosen, roles = comparison.recommended, study.roles
+    suspects = [name for name in (audit.suspects if audit else []) if name in chosen.columns and name != roles.time]
+    if not suspects:
+        return None
+    try:
+        found = _compare(study, {chosen.name: without(chosen.model, suspects)}, "Without the suspects:").best
+    except FoldwiseError as error:
+        note(f"Cannot score without {listed(suspects)}: {error}")
+        return None
+    return {"columns": suspects, "score": found.score, "error": found.error}
+
+
+def _answer(study: Study, comparison: Comparison) -> dict[str, Any]:
+    chosen, outcome = comparison.recommended, comparison.recommended.examples.outcome
+    return {
+        "target": study.target,
+        "task": outcome.task,
+        "classes": outcome.labels,
+        "metric": chosen.metric.name,
+        "higher_is_better": chosen.metric.sign > 0,
+        "score": chosen.score,
+        "error": chosen.error,
+        "estimates": estimates(study.roles),
+        "model": chosen.name,
+        "metrics": {name: _or_none(score) for name, score in chosen.metrics().items()},
+        "fold_scores": list(map(_or_none, chosen.scores.tolist())),
+        "comparison": rows_of(comparison.frame),
+    }
+
+
+def _or_none(score: float) -> float | None:
+    return None if math.isnan(score) else score
+
+
+def _warnings(
+    study: Study, comparison: Comparison, audit: "Audit", left_out: list[str], suspects: dict[str, Any] | None, out: str
+) -> Iterator[str]:
+    for finding in audit.findings if audit else ():
+        names, gone = listed(finding.columns), [name for name in finding.columns if name in left_out]
+        if gone:
+            yield f"Left out {listed(gone)} as a leak (--keep-leak keeps a column). {finding.evidence}"
+        elif finding.verdict == "leak":
+            yield f"The score is inflated by a leak in {names or 'the rows'}. {finding.evidence} {finding.fix}"
+        elif finding.verdict != "note":
+            yield f"{finding.verdict.capitalize()}: {names or 'the rows'}. {finding.evidence} {finding.fix}"
+    if suspects:
+        yield f"Without the suspects, {listed(suspects['columns'])}, the score is {spelt(suspects['score'])}."
+    if not comparison.beats_constant:
+        yield "No model is clearly better than predicting a constant."
+    if is_chosen_from_data(study.settings.plan.recipe):
+        yield "This recipe's steps were chosen from training rows. If from these, the score may be optimistic."
+    if run_folder.spent_on(study.holdout.fingerprint, out):
+        yield "The test rows have already been scored. Their score for any other model will be optimistic."
+    for name in sorted(set(study.roles.tables or ()) - _tables_read(comparison)):
+        yield f"The model does not read table {name!r}."
+    yield from (f"Could not fit {name}: {error}" for name, error in comparison.failures.items())
+
+
+def _tables_read(comparison: Comparison) -> set[str]:
+    from foldwise.recipe.bind import tables_needed
+
+    return {name for fold in comparison.recommended.folds for name in tables_needed(fold.model)}
+
+
+def _recipe_to_write(study: Study, contents: Contents, out: str) -> str | None:
+    """The user's own file, with its comments and functions, is never written over."""
+    return None if run_folder.holds_recipe(out, study.settings.plan.recipe) else contents.code
+
+
+def _closing(contents: Contents) -> Iterator[str]:
+    yield f"\nCross-validated {contents.metric}: {spelt(contents.score)} ± {contents.error:.2g}, by {contents.model}."
+    yield f"The score estimates performance on {contents.estimates}."
+    if important := [row["name"] for row in contents.importance if row["importance"] > 0]:
+        yield f"Most important: {listed(important[:_SHOWN_COLUMNS])}."
+    if contents.threshold:
+        yield contents.threshold["summary"]
+    if contents.explanation and contents.explanation["effects"] and contents.settings["plan"]["model"]:
+        effects = pl.DataFrame(contents.explanation["effects"][:_SHOWN_EFFECTS])
+        yield f"\n{contents.explanation['effects_summary']}\n{as_text(effects)}"
+    yield from (f"\nWarning: {warning}" for warning in contents.warnings)

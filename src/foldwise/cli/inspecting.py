@@ -1,0 +1,60 @@
+"""The commands that need no model: audit and snapshots."""
+
+import json
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+import foldwise as fw
+from foldwise.cli.arguments import column_for, columns_for, condition, span
+from foldwise.cli.files import read_table, read_with_spelling, write_table
+from foldwise.cli.options import Problem, Reading
+from foldwise.cli.serving import check_output
+from foldwise.cli.study import read_like
+
+if TYPE_CHECKING:
+    from foldwise.audit.findings import Audit
+
+
+def audit_table(data: str, problem: Problem, reading: Reading, as_json: bool, strict: bool) -> bool:
+    """Whether the audit fails."""
+    frame, spelling = read_with_spelling(data, reading.options())
+    target = column_for("--target", problem.target, frame.columns)
+    roles = {"time": problem.time, "group": problem.group, "id": problem.id}
+    options = {role: name and column_for(f"--{role}", name, frame.columns) for role, name in roles.items()}
+    test = read_like(problem.test, _without(frame, [target]), spelling, reading) if problem.test else None
+    if problem.where:
+        frame = frame.filter(condition(problem.where, frame))
+    dropped = set(columns_for("--drop", problem.drop, frame.columns)) - {target, *options.values()}
+    task = problem.task or ("multiclass" if problem.positive else None)
+    found = audit_of(frame, target, test, dropped, options | {"task": task})
+    print(json.dumps(found.to_dict(), indent=1) if as_json else found)
+    return any(finding.verdict in ("leak", "suspect" if strict else "leak") for finding in found.findings)
+
+
+def audit_of(
+    frame: pl.DataFrame, target: str, test: pl.DataFrame | None, unread: Collection[Any], options: dict[str, Any]
+) -> "Audit":
+    test = None if test is None else _without(test, [target, *unread])
+    return fw.audit(_without(frame, unread), target, test=test, **options)
+
+
+def write_snapshots(
+    source: str, reading: Reading, out: str, by: list[str], time: str, where: str | None, **options: Any
+) -> None:
+    check_output(source, out)
+    events = read_table(source, reading.options())
+    if where:
+        events = events.filter(condition(where, events))
+    if options["label"] not in ("any", "count"):
+        options["label"] = column_for("--label", options["label"], events.columns)
+    options |= {name: span(options[name]) for name in ("every", "horizon", "start", "end")}
+    keys, time = columns_for("--by", by, events.columns), column_for("--time", time, events.columns)
+    table = fw.snapshots(events, by=keys, time=time, **options)
+    write_table(table, out)
+    print(f"Wrote {table.height:,} rows at {table['as_of'].n_unique():,} dates to {out}.")
+
+
+def _without(frame: pl.DataFrame, names: Collection[Any]) -> pl.DataFrame:
+    return pl.DataFrame([column for column in frame if column.name not in names])

@@ -1,0 +1,118 @@
+"""A model's predictions for rows with some columns changed, recomputing only what those columns feed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.engines import assemble
+from foldwise.engines.batch import Batch
+from foldwise.engines.frames import open_frame, to_series, typed
+from foldwise.errors import FoldwiseError
+from foldwise.program.builders import read
+from foldwise.program.expression import Expr
+from foldwise.program.node import Input
+from foldwise.program.program import Program
+from foldwise.program.values import Floats, Positions, Value, plain, take
+from foldwise.recipe.model import Model
+
+Change = Callable[[Input, Value], Value]
+
+
+class Altered:
+    def __init__(self, model: Model, frame: pl.DataFrame) -> None:
+        self.model = model
+        self.frame = frame
+        self.program = model.recipe.fitted_.program
+        self.batch = Batch.of(open_frame(frame), model.recipe.tables or {})
+        self.expected = model.expect(frame)
+        self._fed: dict[str, list[int]] = defaultdict(list)
+        for position, output in enumerate(self.program.outputs):
+            for name in output.sources:
+                self._fed[name].append(position)
+
+    def values(self, column: Input) -> Value:
+        return self.batch.kept(read(column))
+
+    def shuffled(self, names: Collection[str], orders: Sequence[Positions]) -> list[Floats]:
+        """The predictions with the named columns' rows in each order."""
+        if self.model.linear is None:
+            return [self.changed(names, lambda _, value, order=order: _in_order(value, order)) for order in orders]  # type: ignore[misc]
+        # An output that reads only the shuffled columns has the same values as before, in the new order.
+        fed, outputs = self._fed_by(names), self.program.outputs
+        mixed = [position for position in fed if not set(outputs[position].sources) <= set(names)]
+        own = self._added(sorted(set(fed).difference(mixed)), self.batch)
+        rest = self._scores - own - self._added(mixed, self.batch)
+        batches = (self._batch(names, lambda _, value, order=order: _in_order(value, order)) for order in orders)  # type: ignore[misc]
+        scores = (rest + own[order] + self._added(mixed, batch) for order, batch in zip(orders, batches, strict=True))
+        return list(map(self.model.from_scores, scores))
+
+    def changed(self, names: Collection[str], change: Change) -> Floats:
+        fed, batch = self._fed_by(names), self._batch(names, change)
+        if self.model.linear is not None:
+            return self.model.from_scores(self._scores - self._added(fed, self.batch) + self._added(fed, batch))
+        if self.model.layout is None:
+            return self.model.expect(self.frame.with_columns(self._columns(names, batch)))
+        if self.model.layout == "sparse":
+            return self.model.from_features(assemble.sparse(self.program, batch))
+        features = [feature for position in fed for feature in range(*self.program.layout[position][:2])]
+        part = Program(tuple(map(str, features)), tuple(self.program.outputs[position] for position in fed))
+        return self._with_features(features, assemble.dense(part, batch))
+
+    def shuffled_feature(self, feature: int, orders: Sequence[Positions]) -> list[Floats]:
+        if self.model.linear is None and self.model.layout is None:
+            raise FoldwiseError("Importance by feature needs a linear model or a fw.Model. Ask for it by column.")
+        values = self._matrix[:, [feature]].copy()
+        if self.model.linear is None:
+            return [self._with_features([feature], values[order]) for order in orders]
+        weights = self.model.linear.weights[:, feature]
+        return [self.model.from_scores(self._scores + (values[order] - values) * weights) for order in orders]
+
+    def _fed_by(self, names: Collection[str]) -> list[int]:
+        return sorted({position for name in names for position in self._fed[name]})
+
+    def _batch(self, names: Collection[str], change: Change) -> Batch:
+        def changed(column: Input) -> Value:
+            return change(column, self.values(column)) if column.name in names else self.values(column)
+
+        return Batch(self.batch.height, changed, self.batch.tables)
+
+    def _columns(self, names: Collection[str], batch: Batch) -> list[pl.Series]:
+        inputs = [column for column in self.program.inputs if column.name in names]
+        return [to_series(typed(plain(batch.kept(read(x))), x.type)).alias(x.name) for x in inputs]
+
+    def _with_features(self, features: list[int], values: Floats) -> Floats:
+        before = self._matrix[:, features]
+        self._matrix[:, features] = values
+        try:
+            return self.model.from_features(self._matrix)
+        finally:
+            self._matrix[:, features] = before
+
+    def _added(self, outputs: Sequence[int], batch: Batch) -> Any:
+        """What these outputs add to a linear model's scores."""
+        if not outputs:
+            return np.zeros((batch.height, len(self._parts[0])))
+        by_score = zip(*(self._parts[position] for position in outputs), strict=True)
+        return np.column_stack([sum(map(plain, batch.values(parts))) for parts in by_score])
+
+    @cached_property
+    def _parts(self) -> list[list[Expr]]:
+        assert self.model.linear is not None
+        return self.model.linear.parts()
+
+    @cached_property
+    def _scores(self) -> Floats:
+        assert self.model.linear is not None
+        return assemble.dense(self.model.linear.scores(), self.batch)
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return np.ascontiguousarray(assemble.dense(self.program, self.batch))
+
+
+def _in_order(value: Value, order: Positions) -> Value:
+    return value[order] if hasattr(value, "codes") else take(value, order)

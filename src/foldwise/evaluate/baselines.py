@@ -1,0 +1,67 @@
+"""What a model has to beat: the mean of the training rows, and the mean within the cells of one column."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from foldwise.evaluate.cells import Cells
+from foldwise.program.values import Floats, Positions
+from foldwise.recipe.outcome import Examples
+from foldwise.recipe.splitter import Split
+
+_SMOOTHING = 5.0
+_RANGES, _LEVELS = 32, 5_000
+_CHOOSING_ROWS = 20_000
+
+
+def constant(examples: Examples, splits: Sequence[Split]) -> list[Floats]:
+    one_cell = np.zeros(len(examples), np.intp)
+    return [_predict(examples, one_cell, split) for split in splits]
+
+
+def best_column(examples: Examples, splits: Sequence[Split], names: Sequence[str]) -> tuple[str, list[Floats]]:
+    """Each fold chooses its own column by its training labels. The name is that of the one most often chosen."""
+    sampled = np.random.default_rng(0).permutation(len(examples))[:_CHOOSING_ROWS]
+    sample = examples.take(sampled)
+    parts = [np.flatnonzero(np.isin(sampled, train)) for train, _ in splits]
+    outcomes = [(_outcomes(sample, rows), _weights(sample, rows)) for rows in parts]
+    errors = [
+        [_left_out_error(codes[rows], *outcome) for rows, outcome in zip(parts, outcomes, strict=True)]
+        for codes in (Cells.of(sample.frame[name], _RANGES, _LEVELS).codes for name in names)
+    ]
+    chosen = [names[position] for position in np.argmin(errors, axis=0)]
+    cells = {name: Cells.of(examples.frame[name], _RANGES, _LEVELS) for name in set(chosen)}
+    expected = [_predict(examples, cells[name].codes, split) for name, split in zip(chosen, splits, strict=True)]
+    return Counter(chosen).most_common(1)[0][0], expected
+
+
+def _predict(examples: Examples, codes: Positions, split: Split) -> Floats:
+    train, test = split
+    sums, counts = _totals(codes[train], _outcomes(examples, train), _weights(examples, train), int(codes.max()) + 1)
+    means = (sums / counts).T[codes[test]]
+    return means if examples.outcome.classes else means[:, 0]
+
+
+def _left_out_error(codes: Positions, outcomes: Floats, weight: Floats) -> float:
+    sums, counts = _totals(codes, outcomes, weight, int(codes.max(initial=0)) + 1)
+    predicted = (sums[:, codes] - outcomes * weight) / (counts[codes] - weight)
+    return float((((outcomes - predicted) ** 2) @ weight).sum())
+
+
+def _totals(codes: Positions, outcomes: Floats, weight: Floats, size: int) -> tuple[Floats, Floats]:
+    sums = np.array([np.bincount(codes, outcome * weight, size) for outcome in outcomes])
+    prior = sums.sum(axis=1, keepdims=True) / max(len(weight), 1)
+    return sums + _SMOOTHING * prior, np.bincount(codes, weight, size) + _SMOOTHING
+
+
+def _outcomes(examples: Examples, rows: Positions) -> Floats:
+    """A row for each class's indicator, or one for the number."""
+    y, classes = examples.y[None, rows], len(examples.outcome.classes)
+    return (y == np.arange(classes)[:, None]).astype(np.float64) if classes else y
+
+
+def _weights(examples: Examples, rows: Positions) -> Floats:
+    """Scaled to a mean of 1."""
+    weight = examples.weights[rows]
+    return weight / weight.mean() if weight.any() else weight + 1

@@ -1,0 +1,72 @@
+"""A raw column cut into a few readable cells: its common levels, or ranges of about equal size."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from foldwise.engines.entry import enter, inspected
+from foldwise.engines.frames import stored
+from foldwise.evaluate.result import spelt
+from foldwise.program.expression import moment_at
+from foldwise.program.operations import TEMPORAL, Type
+from foldwise.program.values import Floats, Positions, encode, label, plain
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    codes: Positions
+    labels: list[str]
+    is_ordered: bool
+
+    @classmethod
+    def of(cls, column: pl.Series, ranges: int = 10, levels: int = 12) -> Self:
+        """Rarer levels share a cell, and nulls have the last. Some cells may be empty."""
+        found = inspected(column.name, raw := stored(column))
+        value = enter(raw, found)
+        if found.type is Type.TEXT:
+            return cls(*_of_levels(value, levels), is_ordered=False)
+        return cls(*_of_ranges(plain(value), ranges, found.type), is_ordered=True)
+
+    def sums(self, values: Floats | None = None) -> Floats:
+        return np.bincount(self.codes, values, len(self.labels)).astype(np.float64)
+
+
+def value_label(value: Any, type: Type) -> str:
+    """An engine's value of a column as people would write it."""
+    if value is None or value != value:
+        return label(None)
+    if type in TEMPORAL:
+        return moment_at(value, type).isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    if type is Type.BOOLEAN:
+        return label(bool(value))
+    return label(value) if type is Type.TEXT or (value.is_integer() and abs(value) < 1e15) else spelt(value)
+
+
+def _of_levels(value: Any, most: int) -> tuple[Positions, list[str]]:
+    coded = encode(value)
+    is_text = coded.levels.is_valid().to_numpy(zero_copy_only=False)
+    counts = np.bincount(coded.codes, minlength=len(is_text)) * is_text
+    common = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+    cell = np.where(is_text, len(common), len(common) + 1)
+    cell[common] = np.arange(len(common))
+    return cell[coded.codes], [*coded.levels.take(common).to_pylist(), "(rarer levels)", label(None)]
+
+
+def _of_ranges(numbers: Floats, most: int, type: Type) -> tuple[Positions, list[str]]:
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    starts = np.arange(len(values))
+    if len(values) > most:
+        # A very common value, such as 0, stands alone and leaves the other ranges to the other rows.
+        sizes = np.minimum(counts, counts.sum() / most)
+        sizes = np.minimum(sizes, sizes.sum() / most)
+        range_of = ((np.cumsum(sizes) - sizes / 2) * most / sizes.sum()).astype(np.intp)
+        alone = np.flatnonzero(counts[:-1] > 2 * counts.sum() / most)
+        starts = np.unique([*np.flatnonzero(np.diff(range_of, prepend=-1)), *alone, *alone + 1])
+    codes = np.searchsorted(values[starts], numbers, side="right") - 1
+    codes[np.isnan(numbers)] = len(starts)
+    ends = [*starts[1:] - 1, len(values) - 1][: len(starts)]
+    spans = zip(values[starts].tolist(), values[ends].tolist(), strict=True)
+    labels = [" to ".join(value_label(end, type) for end in dict.fromkeys(span)) for span in spans]
+    return codes, [*labels, label(None)]

@@ -1,0 +1,248 @@
+"""`compare` and `tune`: candidates scored on the same folds, with everything refitted in each."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.evaluate import baselines
+from foldwise.evaluate.folds import Progress, as_model, fit_folds, splits_of
+from foldwise.evaluate.metrics import Metric, metric_for
+from foldwise.evaluate.result import Result, spelt
+from foldwise.evaluate.validation import Validation, estimates, mean_and_error
+from foldwise.program.names import unused
+from foldwise.program.values import Floats
+from foldwise.recipe.defaults import default_estimator
+from foldwise.recipe.model import Model
+from foldwise.recipe.outcome import Examples, TargetTransform
+from foldwise.recipe.recipe import Recipe
+from foldwise.recipe.splitter import Split
+
+_SHARED_ROLES = ("time", "horizon", "group", "weight")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """`comparison[name]` is a candidate's `Validation`. `failures` says why any could not be fitted."""
+
+    candidates: dict[str, Validation]
+    best: Validation
+    recommended: Validation  # the simplest within noise of the best
+    failures: dict[str, str]
+    beats_constant: bool
+
+    def __getitem__(self, name: str) -> Validation:
+        if name not in self.candidates:
+            raise FoldwiseError(
+                self.failures.get(name) or f"No candidate {name!r}.{did_you_mean(name, self.candidates)}"
+            )
+        return self.candidates[name]
+
+    def shown(self) -> pl.DataFrame:
+        names = {"score": self.best.metric.name, "error": "±", "difference": "vs best", "difference_error": " ±"}
+        return self.frame.drop("baseline").with_columns(pl.col("seconds").round(1).cast(str)).rename(names)
+
+
+def compare(
+    candidates: Any,
+    X: Any,
+    y: Any,
+    *,
+    models: Any = None,
+    metric: str | None = None,
+    cv: Any = 5,
+    positive: Any = None,
+    target_transform: TargetTransform | None = None,
+    jobs: int = 1,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Cross-validates candidates beside two baselines, and recommends the simplest within noise of the best.
+
+    Args:
+        candidates: One, a list, or a dict by name. Each is a recipe, a pair of a recipe and a model, or a pipeline.
+        models: One, a list, or a dict by name, to try with each bare recipe: "linear", "trees" or an estimator.
+        cv: A number of folds that respect the recipes' roles, or a scikit-learn splitter.
+        jobs: How many processes fit the folds.
+    """
+    named = {
+        name: as_model(candidate, positive=positive, target_transform=target_transform)
+        for name, candidate in _crossed(_named(candidates), _named(models) if models is not None else {}).items()
+    }
+    if not named:
+        raise FoldwiseError("There are no candidates to compare.")
+    return _compare(named, _shared_examples(named, X, y), metric, cv, jobs, progress)
+
+
+def tune(
+    candidate: Any,
+    X: Any,
+    y: Any,
+    grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]],
+    *,
+    metric: str | None = None,
+    cv: Any = 5,
+    positive: Any = None,
+    target_transform: TargetTransform | None = None,
+    jobs: int = 1,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Compares every combination of settings, building features once a fold for those that share a recipe.
+
+    The grid's keys name a step's option (`onehot__min_count`) or the estimator's (`C`); a pipeline's longer names work
+    too. Each candidate's `settings` holds its own.
+    """
+    model = as_model(candidate, positive=positive, target_transform=target_transform)
+    examples = model.examples(X, y)
+    recipes: dict[str, Recipe] = {}
+    named, settings, taken = {}, {}, set[str]()
+    for chosen in ParameterGrid(grid):
+        name = unused(", ".join(f"{key}={value!r}" for key, value in chosen.items()) or "defaults", taken)
+        named[name], settings[name] = _with_settings(model, chosen, recipes, examples), chosen
+    _check_roles(named)
+    return _compare(named, examples, metric, cv, jobs, progress, settings)
+
+
+def _named(items: Any) -> dict[str, Any]:
+    if isinstance(items, Mapping):
+        return dict(items)
+    taken: set[str] = set()
+    is_many = isinstance(items, list) or (isinstance(items, tuple) and not isinstance(items[0], Recipe))
+    return {unused(_name_of(item), taken): item for item in (items if is_many else [items])}
+
+
+def _name_of(item: Any) -> str:
+    if isinstance(item, Recipe):
+        return "+".join(dict.fromkeys(step.name or type(step).__name__ for step in item.steps)) or "raw"
+    if isinstance(item, tuple):
+        return ", ".join(map(_name_of, item))
+    if hasattr(item, "steps"):
+        return _name_of((item[0], getattr(item, "default", None) or item[-1]))
+    return item if isinstance(item, str) else type(item).__name__
+
+
+def _crossed(candidates: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
+    crossed = {}
+    for name, candidate in candidates.items():
+        if models and isinstance(candidate, Recipe):
+            crossed |= {f"{name}, {kind}": (candidate, model) for kind, model in models.items()}
+        else:
+            crossed[name] = candidate
+    return crossed
+
+
+def _with_settings(model: Model, chosen: dict[str, Any], recipes: dict[str, Recipe], examples: Examples) -> Model:
+    (recipe_name, recipe), (estimator_name, estimator) = model.steps[0], model.steps[-1]
+    if model.default:
+        estimator = default_estimator(model.default, examples.outcome.task, recipe.seed)
+    for_recipe, for_estimator = {}, {}
+    for key, value in chosen.items():
+        if (option := key.removeprefix(f"{recipe_name}__")) in recipe.get_params():
+            for_recipe[option] = value
+        elif (option := key.removeprefix(f"{estimator_name}__")) in estimator.get_params():
+            for_estimator[option] = value
+        else:
+            known = [*estimator.get_params(), *recipe.get_params()]
+            raise FoldwiseError(f"Neither the recipe nor the model has a setting {key!r}.{did_you_mean(option, known)}")
+    identity = repr({option: id(value) for option, value in for_recipe.items()})
+    recipe = recipes.setdefault(identity, copy.copy(recipe).set_params(**for_recipe))
+    steps = [(recipe_name, recipe), *model.steps[1:-1], (estimator_name, clone(estimator).set_params(**for_estimator))]
+    return copy.copy(model).set_params(steps=steps, default=None if for_estimator else model.default)
+
+
+def _check_roles(models: Mapping[str, Model]) -> None:
+    for role in _SHARED_ROLES:
+        if len({getattr(model.recipe, role) for model in models.values()}) > 1:
+            raise FoldwiseError(f"The candidates differ in {role}=, so their scores would not be comparable.")
+
+
+def _shared_examples(models: Mapping[str, Model], X: Any, y: Any) -> Examples:
+    _check_roles(models)
+    if len({(model.positive, model.target_transform) for model in models.values()}) > 1:
+        raise FoldwiseError("The candidates differ in positive= or target_transform=. Compare each kind on its own.")
+    # An estimator of the user's own, or a stated task, says most about what the target is.
+    return max(models.values(), key=lambda model: (bool(model.recipe.task), not model.default)).examples(X, y)
+
+
+def _compare(
+    models: dict[str, Model],
+    examples: Examples,
+    metric_name: str | None,
+    cv: Any,
+    jobs: int,
+    progress: Progress | None,
+    settings: Mapping[str, dict[str, Any]] | None = None,
+) -> Comparison:
+    metric, roles = metric_for(examples.outcome, metric_name), next(iter(models.values())).recipe
+    splits = splits_of(roles, examples, cv)
+    folds, errors = fit_folds(models, examples, splits, jobs, progress)
+    if not folds:
+        raise next(iter(errors.values()))
+    held_out = [examples.take(test) for _, test in splits]
+    candidates = {
+        name: Validation.of(name, models[name], examples, held_out, fitted, metric, (settings or {}).get(name, {}))
+        for name, fitted in folds.items()
+    }
+    best = max(candidates.values(), key=lambda found: metric.sign * found.score)
+    close = [found for found in candidates.values() if not _is_behind(found.scores, best)]
+    recommended = min(close, key=lambda found: (not found.is_linear, found.width, -metric.sign * found.score))
+    simple = _baselines(candidates, examples, splits, held_out, metric)
+    rows = [
+        _row(name, found.scores, best, found.width, found.seconds, _verdict(found, best, recommended))
+        for name, found in sorted(candidates.items(), key=lambda item: -metric.sign * item[1].score)
+    ]
+    rows += [_row(name, scores, best, int(name != "constant"), None, "baseline") for name, scores in simple.items()]
+    lines = [
+        f"{metric.name} over {len(splits)} folds of {len(examples):,} rows, estimating {estimates(roles)}.",
+        f"Recommended: {recommended.name}, {spelt(recommended.score)} ± {recommended.error:.2g}.",
+        *(f"Could not fit {name}: {error}" for name, error in errors.items()),
+    ]
+    failures = {name: str(error) for name, error in errors.items()}
+    beats_constant = _is_behind(simple["constant"], best, errors=2)
+    return Comparison("\n".join(lines), pl.DataFrame(rows), candidates, best, recommended, failures, beats_constant)
+
+
+def _is_behind(scores: Floats, best: Validation, errors: float = 1) -> bool:
+    """Whether the paired difference from the best is beyond its standard error."""
+    difference, error = mean_and_error(best.scores - scores)
+    return best.metric.sign * difference > errors * error
+
+
+def _baselines(
+    candidates: Mapping[str, Validation],
+    examples: Examples,
+    splits: Sequence[Split],
+    held_out: Sequence[Examples],
+    metric: Metric,
+) -> dict[str, Floats]:
+    expected = {}
+    if names := list(dict.fromkeys(name for found in candidates.values() for name in found.columns)):
+        column, by_column = baselines.best_column(examples, splits, names)
+        expected[f"one column: {column}"] = by_column
+    expected["constant"] = baselines.constant(examples, splits)
+    return {name: np.array(list(map(metric, held_out, folds))) for name, folds in expected.items()}
+
+
+def _verdict(found: Validation, best: Validation, recommended: Validation) -> str:
+    if found is recommended:
+        return "recommended"
+    return "best" if found is best else "worse" if _is_behind(found.scores, best) else "within noise"
+
+
+def _row(
+    name: str, scores: Floats, best: Validation, width: int, seconds: float | None, verdict: str
+) -> dict[str, Any]:
+    return {
+        "candidate": name,
+        **dict(zip(("score", "error"), mean_and_error(scores), strict=True)),
+        **dict(zip(("difference", "difference_error"), mean_and_error(scores - best.scores), strict=True)),
+        "columns": width,
+        "seconds": seconds,
+        "verdict": verdict,
+        "baseline": verdict == "baseline",
+    }

@@ -1,0 +1,79 @@
+"""`reasons`: the columns that move each row's prediction most."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from foldwise.engines.frames import to_polars, to_series, typed
+from foldwise.errors import FoldwiseError
+from foldwise.evaluate.altered import Altered
+from foldwise.program.operations import Type
+from foldwise.program.values import TEXT, Coded, Floats, Value, plain
+from foldwise.recipe.model import Model, streamed
+from foldwise.recipe.profile import Profile
+
+_NO_EFFECT = 1e-9
+_LEAST_CHANCE = 1e-300
+
+
+def reasons(model: Model, X: Any, count: int = 3) -> Any:
+    """A Polars frame of `reason_1`, `effect_1` and so on, largest first. A LazyFrame stays lazy.
+
+    An effect is how far the prediction is from what it would be with that column at its training median or commonest
+    level: in the target's units, or in log odds of the positive class, or with many classes of the predicted one.
+    """
+    if isinstance(X, pl.LazyFrame):
+        return streamed(lambda rows: reasons(model, rows, count), X)
+    if count < 1:
+        raise FoldwiseError(f"The number of reasons must be at least 1, not {count}.")
+    frame = to_polars(X)
+    profiles = [found for found in profiles_of(model) if found.column.name != model.recipe.time]
+    ranks = range(1, min(count, len(profiles)) + 1)
+    if frame.is_empty() or not profiles:
+        kinds = {"reason": pl.String, "effect": pl.Float64}
+        return pl.DataFrame(schema={f"{kind}_{rank}": dtype for rank in ranks for kind, dtype in kinds.items()})
+    altered = Altered(model, frame)
+    effects = np.column_stack([_effect(altered, profile) for profile in profiles])
+    largest = np.argsort(-np.abs(effects), axis=1, kind="stable")
+    texts, rows = pl.concat([_described(altered, profile) for profile in profiles]), np.arange(frame.height)
+    columns = []
+    for rank, chosen in zip(ranks, largest.T, strict=False):
+        effect = effects[rows, chosen]
+        reason, is_idle = texts.gather(chosen * frame.height + rows), pl.Series(np.abs(effect) < _NO_EFFECT)
+        columns += [reason.alias(f"reason_{rank}"), pl.Series(f"effect_{rank}", effect)]
+        columns[-2:] = [column.set(is_idle, None) for column in columns[-2:]]
+    return pl.DataFrame(columns)
+
+
+def profiles_of(model: Any) -> tuple[Profile, ...]:
+    if not hasattr(model, "profile_"):
+        raise FoldwiseError("This needs a record of the training columns, which fw.Model.of(...).fit(X, y) keeps.")
+    return model.profile_
+
+
+def _effect(altered: Altered, profile: Profile) -> Floats:
+    height, expected = altered.frame.height, altered.expected
+    typical: Value = np.full(height, np.nan if profile.typical is None else profile.typical)
+    if profile.column.type is Type.TEXT:
+        typical = Coded(np.zeros(height, np.int32), pa.array([profile.typical], TEXT), distinct=True)
+    otherwise = altered.changed([profile.column.name], lambda column, value: typical)
+    if expected.ndim == 1:
+        return expected - otherwise
+    is_judged = np.arange(expected.shape[1]) == (1 if expected.shape[1] == 2 else expected.argmax(axis=1)[:, None])
+    return _log_odds(expected, is_judged) - _log_odds(otherwise, is_judged)
+
+
+def _log_odds(chances: Floats, is_judged: Any) -> Floats:
+    own, rest = (np.maximum((chances * side).sum(axis=1), _LEAST_CHANCE) for side in (is_judged, ~is_judged))
+    return np.log(own) - np.log(rest)
+
+
+def _described(altered: Altered, profile: Profile) -> pl.Series:
+    column = profile.column
+    values = to_series(typed(plain(altered.values(column)), column.type))
+    texts = (values == 1 if column.type is Type.BOOLEAN else values).cast(pl.String)
+    if column.type is not Type.TEXT:
+        texts = texts.str.replace(r"( 00:00:00)?\.0+$", "")
+    return f"{column.name} = " + texts.fill_null("missing")

@@ -1,0 +1,95 @@
+"""From probabilities to decisions: calibration, lift and thresholds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from foldwise.errors import FoldwiseError
+from foldwise.evaluate.metrics import curve
+from foldwise.evaluate.result import Result
+from foldwise.program.values import Floats
+from foldwise.recipe.outcome import Examples, Outcome
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Threshold(Result):
+    value: float
+
+
+def calibration(examples: Examples, expected: Floats, bins: int) -> Result:
+    """With many classes, the confidence in the predicted class against how often it is right."""
+    observed, predicted = examples.y, expected
+    if examples.outcome.task == "binary":
+        predicted = expected[:, 1]
+    elif examples.outcome.classes:
+        observed, predicted = examples.y == expected.argmax(axis=1), expected.max(axis=1)
+    edges = np.unique(np.quantile(predicted, np.arange(1, bins) / bins))
+    cell, weight = np.searchsorted(edges, predicted), examples.weights
+    total = np.bincount(cell, weight)
+    filled = total > 0
+    means = [np.bincount(cell, weight * values)[filled] / total[filled] for values in (predicted, observed)]
+    gap = np.abs(means[0] - means[1]) @ total[filled] / total.sum()
+    frame = pl.DataFrame({"predicted": means[0], "observed": means[1], "rows": np.bincount(cell)[filled]})
+    return Result(f"Predicted and observed means differ by {gap:.3g} on average.", frame)
+
+
+def lift(examples: Examples, expected: Floats, bins: int) -> Result:
+    _, hits, flagged = _curve(examples, expected)
+    top = np.arange(1, bins + 1) / bins
+    recall = np.interp(top, np.append(0, flagged / flagged[-1]), np.append(0, hits / hits[-1]))
+    rate = hits[-1] / flagged[-1]
+    frame = pl.DataFrame({"top": top, "precision": recall / top * rate, "recall": recall, "lift": recall / top})
+    positive = examples.outcome.classes[1]
+    return Result(f"The top {top[0]:.0%} of rows by probability hold {recall[0]:.0%} of {positive!r}.", frame)
+
+
+def threshold(examples: Examples, expected: Floats, rule: str | float) -> Threshold:
+    kind, goal = parse_rule(rule, examples.outcome)
+    chances, hits, flagged = _curve(examples, expected)
+    with np.errstate(invalid="ignore"):
+        precision = np.nan_to_num(hits / flagged)
+    at = {"flagged": flagged / flagged[-1], "precision": precision, "recall": hits / hits[-1]}
+    at["f1"] = 2 * hits / (flagged + hits[-1])
+    meeting = {
+        "top": np.flatnonzero(at["flagged"] <= goal)[::-1],
+        "recall": np.flatnonzero(at["recall"] >= goal),
+        "precision": np.flatnonzero(precision >= goal)[::-1],
+        "f1": at["f1"].argmax(keepdims=True),
+        "": np.flatnonzero(chances >= goal)[::-1],
+    }[kind]
+    if not len(meeting):
+        raise FoldwiseError(f"No threshold meets {rule!r} and flags any of the validation rows.")
+    value = float(chances[meeting[0]]) if kind else goal
+    figures = {name: float(values[meeting[0]]) for name, values in at.items()}
+    summary = (
+        f"Predicting {examples.outcome.classes[1]!r} from probability {value:.3g} flags {figures['flagged']:.1%} of "
+        f"rows, with precision {figures['precision']:.1%} and recall {figures['recall']:.1%}."
+    )
+    return Threshold(summary, pl.DataFrame([{"rule": str(rule), "threshold": value, **figures}]), value)
+
+
+def parse_rule(rule: str | float, outcome: Outcome) -> tuple[str, float]:
+    """The kind of goal, which is empty for a plain probability, and its share."""
+    _check_binary(outcome)
+    if rule == "f1":
+        return "f1", 0.0
+    kind, _, amount = str(rule).rpartition(":")
+    try:
+        goal = float(amount.removesuffix("%")) / (100 if amount.endswith("%") else 1)
+    except ValueError:
+        goal = np.nan
+    if kind not in ("top", "recall", "precision", "") or not 0 < goal <= 1:
+        raise FoldwiseError(f"A threshold is top:10%, recall:0.8, precision:0.9, f1 or a probability, not {rule!r}.")
+    return kind, goal
+
+
+def _curve(examples: Examples, expected: Floats) -> tuple[Floats, Floats, Floats]:
+    _check_binary(examples.outcome)
+    chances, hits, false_alarms = curve(examples.y == 1, expected[:, 1], examples.weights)
+    return chances, hits, hits + false_alarms
+
+
+def _check_binary(outcome: Outcome) -> None:
+    if outcome.task != "binary":
+        raise FoldwiseError(f"Thresholds and lift are for a binary target, and this task is {outcome.task}.")

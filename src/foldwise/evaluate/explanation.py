@@ -1,0 +1,153 @@
+"""`explain`: a linear model as an equation and as tables, in the units of the input columns."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.engines import assemble
+from foldwise.engines.batch import Batch
+from foldwise.engines.frames import open_frame, to_polars
+from foldwise.errors import FoldwiseError
+from foldwise.evaluate.collinearity import check_rank
+from foldwise.evaluate.effects import effects_of
+from foldwise.evaluate.folds import as_model
+from foldwise.evaluate.result import Result, spelt
+from foldwise.program.expression import Expr
+from foldwise.program.program import is_one_hot
+from foldwise.program.values import Floats
+from foldwise.recipe.fitted import Fitted
+from foldwise.recipe.linear import Linear
+from foldwise.recipe.outcome import Outcome
+
+_MOST_ROWS = 200_000
+_EQUATION_TERMS = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Result):
+    """The table has a row for each feature. `explanation[name]` is a coefficient, and "intercept" is a name too."""
+
+    equation: str
+    effects: Result  # by input column, however it was encoded
+    warnings: list[str]
+    unique: bool  # whether the rows pin the coefficients down
+
+    def __getitem__(self, name: str) -> Any:
+        """With many classes, an array of the coefficient for each class after the first."""
+        found = self.frame.filter(pl.col("feature") == name)["coefficient"].to_numpy()
+        if not len(found):
+            raise KeyError(name)
+        return found if "class" in self.frame.columns else float(found[0])
+
+    def shown(self) -> pl.DataFrame:
+        frame = self.frame.drop("columns")
+        return frame.sort("influence", descending=True) if frame.height > 3 * _EQUATION_TERMS else frame
+
+
+def explain(model: Any, X: Any) -> Explanation:
+    """Reads a fitted linear model. X is its training rows, which give the reference levels and show collinearity.
+
+    Scaling is undone, so a coefficient is per unit of its column, and an indicator's is against its `reference` level.
+    `influence` is the standard deviation of what the feature adds to the score.
+    """
+    model, frame = as_model(model), to_polars(X)
+    if model.linear is None:
+        name = type(model.estimator).__name__
+        raise FoldwiseError(f"explain reads a linear model, not {name}. Try fw.importance or fw.reasons.")
+    rows = frame if frame.height <= _MOST_ROWS else frame.sample(_MOST_ROWS, seed=0)
+    batch, linear = Batch.of(open_frame(rows), model.recipe.tables or {}), _against_first_class(model.linear)
+    matrix = assemble.sparse(linear.program, batch)
+    if np.isnan(matrix.data).any():
+        raise FoldwiseError("Some features of these rows are null. Pass the rows that the model was trained on.")
+    terms = _Terms(model.recipe.fitted_, linear, matrix)
+    is_penalised = type(model.estimator).__name__ != "LinearRegression" and getattr(model.estimator, "C", 1) < np.inf
+    unique, warnings = check_rank(linear.program, matrix, terms.rebased, is_penalised)
+    tables = [terms.table(score, model.outcome) for score in range(len(linear.weights))]
+    equation = "\n".join(_equation(_left_side(model, score), table) for score, table in enumerate(tables))
+    effects = effects_of(linear, batch, model.outcome, model.recipe.time)
+    return Explanation("\n".join([equation, *warnings]), pl.concat(tables), equation, effects, warnings, unique)
+
+
+class _Terms:
+    """The same model, rewritten without scaling and with a reference level in each set of indicators."""
+
+    def __init__(self, fitted: Fitted, linear: Linear, matrix: Any) -> None:
+        self.program = program = linear.program
+        self.weights, self.intercepts = linear.weights.copy(), linear.intercepts.copy()
+        self.references: list[str | None] = [None] * len(program.names)
+        self.rebased: list[int] = []  # the features that became references
+        means = np.asarray(matrix.mean(axis=0)).ravel()
+        self.deviations = np.sqrt(np.maximum(np.asarray(matrix.power(2).mean(axis=0)).ravel() - means**2, 0))
+        notes = {(note.step, note.column, note.name): note.value for note in fitted.notes}
+        for start, end, output in program.layout:
+            lineage = fitted.lineage[start]
+            if not is_one_hot(output):
+                self._unscale(
+                    start, output, [(notes.get((*at, "center")), notes.get((*at, "scale"))) for at in lineage]
+                )
+            elif len(output.args) == 2 and np.isclose(means[start:end].sum(), 1, rtol=0, atol=1e-9):
+                self._rebase(start, end, start + int(means[start:end].argmax()))
+            else:
+                dropped = (f"{at[1]}_{notes[*at, 'reference']}" for at in lineage if (*at, "reference") in notes)
+                self.references[start:end] = [next(dropped, None)] * (end - start)
+
+    def _unscale(self, feature: int, x: Expr, scalings: list[tuple[Any, Any]]) -> None:
+        while x.op == "divide" and (shifted := x.args[0]).op == "subtract":
+            center, scale = shifted.args[1].params.get("value"), x.args[1].params.get("value")
+            if center is None or (center, scale) not in scalings:
+                break  # the user's own arithmetic, which is part of what the feature means
+            self.weights[:, feature] /= scale
+            self.intercepts -= self.weights[:, feature] * center
+            self.deviations[feature] *= scale
+            x = shifted.args[0]
+
+    def _rebase(self, start: int, end: int, reference: int) -> None:
+        base = self.weights[:, reference].copy()
+        self.weights[:, start:end] -= base[:, None]
+        self.intercepts += base
+        self.references[start:end] = [self.program.names[reference]] * (end - start)
+        self.rebased.append(reference)
+
+    def table(self, score: int, outcome: Outcome) -> pl.DataFrame:
+        coefficients: Floats = np.append(self.intercepts[score], self.weights[score])
+        sources = [list(output.sources) for start, end, output in self.program.layout for _ in range(start, end)]
+        table = pl.DataFrame(
+            {
+                **({"class": outcome.labels[score + 1]} if outcome.task == "multiclass" else {}),
+                "feature": ["intercept", *self.program.names],
+                "columns": pl.Series([[], *sources], dtype=pl.List(pl.String)),
+                "coefficient": coefficients,
+                **({"odds_ratio": np.exp(np.minimum(coefficients, 700))} if outcome.classes else {}),
+                "reference": pl.Series([None, *self.references], dtype=pl.String),
+                "influence": np.abs(coefficients) * np.append(0, self.deviations),
+            }
+        )
+        return table.filter(~np.isin(np.arange(-1, len(sources)), self.rebased))
+
+
+def _against_first_class(linear: Linear) -> Linear:
+    """Only differences between the scores of classes mean anything."""
+    if len(linear.weights) == 1:
+        return linear
+    weights, intercepts = linear.weights, linear.intercepts
+    return replace(linear, weights=weights[1:] - weights[0], intercepts=intercepts[1:] - intercepts[0])
+
+
+def _left_side(model: Any, score: int) -> str:
+    outcome, target = model.outcome, model.recipe.fitted_.target or "y"
+    if outcome.task == "binary":
+        return f"log odds of {outcome.classes[1]!r}"
+    if outcome.classes:
+        return f"log odds of {outcome.classes[score + 1]!r} against {outcome.classes[0]!r}"
+    return f"{outcome.transform}({target})" if outcome.transform else target
+
+
+def _equation(left: str, table: pl.DataFrame) -> str:
+    terms = table[1:].filter(pl.col("influence") > 0)
+    more = terms.height - _EQUATION_TERMS
+    if more > 0:
+        terms = terms.sort("influence", descending=True).head(_EQUATION_TERMS)
+    parts = [f"{'-+'[x >= 0]} {spelt(abs(x))} * {name}" for name, x in terms.select("feature", "coefficient").rows()]
+    return " ".join([left, "=", spelt(table["coefficient"][0]), *parts, *[f"+ {more:,} smaller terms"] * (more > 0)])

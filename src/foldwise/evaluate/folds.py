@@ -1,0 +1,113 @@
+"""Fitting many models on the same folds, with each recipe's features built once a fold."""
+
+import copy
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.parallel import Parallel, delayed
+
+from foldwise.errors import FoldwiseError
+from foldwise.program.values import Floats
+from foldwise.recipe.linear import is_linear
+from foldwise.recipe.model import Model
+from foldwise.recipe.outcome import Examples
+from foldwise.recipe.recipe import Recipe
+from foldwise.recipe.splitter import Split, splitter
+from foldwise.recipe.training import Training
+
+Progress = Callable[[int, int], None]  # how many fits are done, and of how many
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One model fitted without some rows, and what it expects of them."""
+
+    model: Model
+    expected: Floats
+    seconds: float
+
+
+def as_model(candidate: Any, **options: Any) -> Model:
+    """A recipe, a pair of a recipe and an estimator, or a pipeline, with any of `Model`'s options that are not None."""
+    if isinstance(candidate, Recipe):
+        model = Model.of(candidate)
+    elif isinstance(candidate, tuple) and len(candidate) == 2 and isinstance(candidate[0], Recipe):
+        model = Model.of(*candidate)
+    elif isinstance(candidate, Pipeline) and isinstance(candidate[0], Recipe):
+        model = copy.copy(candidate) if isinstance(candidate, Model) else Model(list(candidate.steps))
+    else:
+        raise FoldwiseError(
+            "Expected a Recipe, a pair of a Recipe and an estimator, or a Pipeline that starts with a Recipe, "
+            f"not a {type(candidate).__name__}."
+        )
+    return model.set_params(**{name: value for name, value in options.items() if value is not None})
+
+
+def splits_of(recipe: Recipe, examples: Examples, cv: Any) -> list[Split]:
+    """`cv` is a number of folds that respect the recipe's roles, or a scikit-learn splitter."""
+    if isinstance(cv, int):
+        return list(splitter(recipe, cv).split(examples.frame))
+    groups = examples.frame[recipe.group].to_numpy() if recipe.group else None
+    return list(cv.split(examples.frame, examples.y, groups))
+
+
+def fit_folds(
+    models: Mapping[str, Model],
+    examples: Examples,
+    splits: Sequence[Split],
+    jobs: int = 1,
+    progress: Progress | None = None,
+) -> tuple[dict[str, list[Fold]], dict[str, ValueError]]:
+    """Each model's folds, and the error of each that cannot be fitted. Models that hold one recipe object share it."""
+    sharing: dict[int, dict[str, Model]] = defaultdict(dict)
+    for name, model in models.items():
+        sharing[id(model.recipe)][name] = model
+    tasks = [delayed(_fit_fold)(group, examples, split) for group in sharing.values() for split in splits]
+    folds: dict[str, list[Fold]] = {name: [] for name in models}
+    failures: dict[str, ValueError] = {}
+    for done, fitted in enumerate(Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(tasks), 1):
+        for name, fold in fitted.items():
+            if isinstance(fold, Fold):
+                folds[name].append(fold)
+            else:
+                failures.setdefault(name, fold)
+        if progress:
+            progress(done, len(tasks))
+    return {name: found for name, found in folds.items() if name not in failures}, failures
+
+
+def _fit_fold(models: Mapping[str, Model], examples: Examples, split: Split) -> Mapping[str, Fold | ValueError]:
+    started = time.perf_counter()
+    try:
+        training = Training(next(iter(models.values())).recipe, examples.take(split[0]))
+    except ValueError as error:
+        return dict.fromkeys(models, error)
+    shared, held_out = time.perf_counter() - started, examples.frame[split[1]]
+    folds: dict[str, Fold | ValueError] = {}
+    previous = None
+    for name, model in models.items():
+        started = time.perf_counter()
+        try:
+            fitted = copy.copy(model).train(training, _continued(previous, model, training))
+            folds[name] = Fold(fitted, fitted.expect(held_out), shared + time.perf_counter() - started)
+            previous = fitted.estimator
+        except ValueError as error:
+            folds[name] = error
+    return folds
+
+
+def _continued(previous: Any, model: Model, training: Training) -> Any:
+    """A linear model's loss has one minimum, so a fit may start from the solution for other settings on these rows."""
+    estimator = model.estimator
+    if model.default or type(previous) is not type(estimator) or not is_linear(estimator):
+        return None
+    if not (hasattr(estimator, "warm_start") and previous.fit_intercept == estimator.fit_intercept):
+        return None
+    warm = clone(estimator).set_params(warm_start=True)
+    warm.coef_, warm.intercept_ = previous.coef_.copy(), copy.copy(previous.intercept_)
+    return training.fit(warm).set_params(warm_start=estimator.warm_start)

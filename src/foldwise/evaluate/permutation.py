@@ -1,0 +1,121 @@
+"""Permutation importance: how much the score on validation rows suffers when something is shuffled."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import polars as pl
+
+from foldwise.errors import FoldwiseError, did_you_mean, listed
+from foldwise.evaluate.altered import Altered
+from foldwise.evaluate.folds import as_model, fit_folds, splits_of
+from foldwise.evaluate.metrics import Metric, metric_for
+from foldwise.evaluate.related import related_columns
+from foldwise.evaluate.result import Result
+from foldwise.program.values import Floats, Positions
+from foldwise.recipe.model import Model
+from foldwise.recipe.outcome import Examples
+
+By = Literal["group", "column", "feature"]
+Groups = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Importance(Result):
+    """`importance[name]` is the loss of score for a group, column or feature, or for the group that holds a column."""
+
+    def __getitem__(self, name: str) -> float:
+        rows = self.frame.rows(named=True)
+        known = {column: row for row in rows for column in row["columns"]} | {row["name"]: row for row in rows}
+        if name not in known:
+            raise FoldwiseError(f"The model does not read {name!r}.{did_you_mean(name, known)}")
+        return float(known[name]["importance"])
+
+    def shown(self) -> pl.DataFrame:
+        return self.frame.drop("columns").rename({"deviation": "±"})
+
+
+def importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    by: By = "group",
+    groups: Groups | None = None,
+    metric: str | None = None,
+    repeats: int = 5,
+    seed: int = 0,
+) -> Importance:
+    """How much worse the score gets when something is shuffled.
+
+    For a fitted model, X must be rows that it was not trained on. A recipe or an unfitted model is cross-validated.
+
+    Args:
+        by: "column" shuffles each input column, and "feature" each output of the recipe. "group" is like "column", but
+            columns that carry the same information are shuffled together.
+        groups: Your own groups of columns, by name.
+    """
+    model = as_model(model)
+    if model.__sklearn_is_fitted__():
+        pairs = [(model, Examples.of(X, y, model.outcome, weight=model.recipe.weight))]
+    else:
+        examples = model.examples(X, y)
+        splits = splits_of(model.recipe, examples, 5)
+        folds, failures = fit_folds({"": model}, examples, splits)
+        if failures:
+            raise failures[""]
+        pairs = [(fold.model, examples.take(test)) for fold, (_, test) in zip(folds[""], splits, strict=True)]
+    return importance_of(pairs, metric_for(pairs[0][0].outcome, metric), by, groups, repeats, seed)
+
+
+def importance_of(
+    pairs: Sequence[tuple[Model, Examples]], metric: Metric, by: By, groups: Groups | None, repeats: int, seed: int
+) -> Importance:
+    """Averaged over fitted models, each with its own validation rows."""
+    if by not in get_args(By) or repeats < 1:
+        raise FoldwiseError(f"by must be one of {listed(get_args(By))}, and repeats at least 1.")
+    names = list(dict.fromkeys(name for model, _ in pairs for name in model.columns))
+    members = {} if by == "feature" else _groups(pairs[-1][1].frame, names, groups or {}, by == "group")
+    random, drops = np.random.default_rng(seed), defaultdict(list)
+    for model, rows in pairs:
+        altered = Altered(model, rows.frame)
+        if np.isnan(score := metric(rows, altered.expected, model.threshold)):
+            continue
+        orders = [random.permutation(len(rows)) for _ in range(repeats)]
+        for name, shuffles in _features(altered, orders, members) if by == "feature" else _of(members, altered, orders):
+            drops[name] += [metric.sign * (score - metric(rows, expected, model.threshold)) for expected in shuffles]
+    if not drops:
+        raise FoldwiseError(f"There are too few rows, or too few of each class, to measure {metric.name}.")
+    # A feature that only some folds have counts as 0 in the others.
+    padded = {name: np.pad(found, (0, max(map(len, drops.values())) - len(found))) for name, found in drops.items()}
+    table = [(name, list(members[name]), found.mean(), found.std()) for name, found in padded.items()]
+    schema: Any = {"name": str, "columns": pl.List(pl.String), "importance": float, "deviation": float}
+    frame = pl.DataFrame(table, schema=schema, orient="row").sort("importance", descending=True, maintain_order=True)
+    validated = sum(len(rows) for _, rows in pairs)
+    return Importance(f"How much worse {metric.name} gets with each {by} shuffled, on {validated:,} rows.", frame)
+
+
+def _groups(frame: pl.DataFrame, names: list[str], given: Groups, automatic: bool) -> dict[str, Sequence[str]]:
+    grouped = [name for members in given.values() for name in members]
+    for name in grouped:
+        if name not in frame.columns:
+            raise FoldwiseError(f"There is no column {name!r} to group.{did_you_mean(name, frame.columns)}")
+    rest = [name for name in names if name not in grouped]
+    found = related_columns(frame, rest) if automatic else [[name] for name in rest]
+    return {**{" + ".join(members): members for members in found}, **given}
+
+
+def _of(members: Groups, altered: Altered, orders: list[Positions]) -> Iterator[tuple[str, list[Floats]]]:
+    return ((name, altered.shuffled(columns, orders)) for name, columns in members.items())
+
+
+def _features(
+    altered: Altered, orders: list[Positions], sources: dict[str, Sequence[str]]
+) -> Iterator[tuple[str, list[Floats]]]:
+    """Also records the columns that each feature comes from."""
+    for start, end, output in altered.program.layout:
+        for feature in range(start, end):
+            sources[altered.program.names[feature]] = output.sources
+            yield altered.program.names[feature], altered.shuffled_feature(feature, orders)

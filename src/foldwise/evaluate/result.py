@@ -1,0 +1,82 @@
+"""What every evaluation returns: a sentence and a table, for terminals, notebooks and further work."""
+
+import html
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+_SHOWN_ROWS = 40
+_SHOWN_CHARACTERS = 60
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    summary: str
+    frame: pl.DataFrame
+
+    def to_frame(self) -> pl.DataFrame:
+        return self.frame
+
+    def shown(self) -> pl.DataFrame:
+        """The part of the table that people read."""
+        return self.frame
+
+    def __repr__(self) -> str:
+        return "\n\n".join(filter(None, [self.summary, as_text(self.shown())]))
+
+    def _repr_html_(self) -> str:
+        frame = self.shown()
+        sides = ["right" if dtype.is_numeric() else "left" for dtype in frame.dtypes]
+
+        def row(cells: list[str], tag: str) -> str:
+            pairs = zip(cells, sides, strict=True)
+            return "".join(f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for cell, side in pairs)
+
+        rows = "".join(f"<tr>{row(cells, 'td' if n else 'th')}</tr>" for n, cells in enumerate(_cells(frame)))
+        table = f"<table>{rows}</table>" if frame.height else ""
+        before, after = (html.escape(text).replace("\n", "<br>") for text in (self.summary, _rest(frame)))
+        return f"<p>{before}</p>{table}{after and f'<p>{after}</p>'}"
+
+
+def as_text(frame: pl.DataFrame) -> str:
+    if frame.is_empty():
+        return ""
+    rows = _cells(frame)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.rjust if dtype.is_numeric() else str.ljust for dtype in frame.dtypes]
+    lines = ["  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
+    return "\n".join(filter(None, [*lines, _rest(frame)]))
+
+
+def spelt(value: Any) -> str:
+    """Four significant digits, or a whole number where that is longer."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1_000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+    text = _CONTROL.sub(" ", ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[: _SHOWN_CHARACTERS - 3]}..."
+
+
+def _cells(frame: pl.DataFrame) -> list[list[str]]:
+    columns = [[spelt(column.name), *_aligned(column)] for column in frame.head(_SHOWN_ROWS)]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _aligned(column: pl.Series) -> list[str]:
+    """A column of numbers shares its decimal places, unless that would hide the smaller ones."""
+    sizes = sorted(abs(x) for x in column if x and math.isfinite(x)) if column.dtype.is_float() else []
+    if not sizes or not 1e-4 <= sizes[-1] < 1e15 or sizes[-1] > 1e3 * sizes[len(sizes) // 2]:
+        return list(map(spelt, column))
+    places = min(max(3 - math.floor(math.log10(sizes[-1])), 0), 4)
+    return [f"{x:z,.{places}f}" if x is not None and math.isfinite(x) else spelt(x) for x in column]
+
+
+def _rest(frame: pl.DataFrame) -> str:
+    return f"... and {frame.height - _SHOWN_ROWS:,} more rows in to_frame()" * (frame.height > _SHOWN_ROWS)

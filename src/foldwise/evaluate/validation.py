@@ -1,0 +1,159 @@
+"""One candidate's cross-validation, and what its out-of-fold predictions can tell."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from foldwise.errors import FoldwiseError
+from foldwise.evaluate import decisions, mistakes
+from foldwise.evaluate.folds import Fold
+from foldwise.evaluate.metrics import Metric, metrics_of
+from foldwise.evaluate.permutation import By, Importance, importance_of
+from foldwise.evaluate.result import Result, spelt
+from foldwise.program.values import Floats
+from foldwise.recipe.model import Model
+from foldwise.recipe.outcome import Examples
+from foldwise.recipe.recipe import Recipe
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Result):
+    """Everything here comes from rows that the model behind each prediction never saw."""
+
+    name: str
+    model: Model  # unfitted
+    settings: dict[str, Any]  # from the grid of `tune`
+    metric: Metric
+    scores: Floats  # by fold
+    examples: Examples
+    held_out: Sequence[Examples]
+    folds: Sequence[Fold]
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        model: Model,
+        examples: Examples,
+        held_out: Sequence[Examples],
+        folds: Sequence[Fold],
+        metric: Metric,
+        settings: dict[str, Any],
+    ) -> Self:
+        check_scorable(folds[0].model, metric)
+        scores = np.array([metric(x, fold.expected, model.threshold) for x, fold in zip(held_out, folds, strict=True)])
+        if np.isfinite(scores).sum() < min(2, len(folds)):
+            raise FoldwiseError(f"The folds hold too few rows, or too few of each class, to measure {metric.name}.")
+        score, error = mean_and_error(scores)
+        frame = pl.DataFrame({"fold": range(1, len(folds) + 1), "rows": map(len, held_out), metric.name: scores})
+        summary = f"{name}: {metric.name} {spelt(score)} ± {error:.2g}, estimating {estimates(model.recipe)}."
+        return cls(summary, frame, name, model, settings, metric, scores, examples, held_out, folds)
+
+    @property
+    def score(self) -> float:
+        return mean_and_error(self.scores)[0]
+
+    @property
+    def error(self) -> float:
+        return mean_and_error(self.scores)[1]
+
+    @property
+    def seconds(self) -> float:
+        return sum(fold.seconds for fold in self.folds)
+
+    @property
+    def width(self) -> int:
+        """The mean number of features."""
+        return round(np.mean([len(fold.model.recipe.fitted_.program.names) for fold in self.folds]))
+
+    @property
+    def is_linear(self) -> bool:
+        return self.folds[0].model.linear is not None
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The input columns that the features read."""
+        return list(dict.fromkeys(name for fold in self.folds for name in fold.model.columns))
+
+    def fit(self, threshold: str | float | None = None) -> Model:
+        """The model fitted on all the rows, with a decision threshold learned by `threshold`'s rule if one is given."""
+        model = copy.copy(self.model)
+        if threshold is not None:
+            model.threshold = self.threshold(threshold).value
+        return model.learn(self.examples)
+
+    def metrics(self) -> dict[str, float]:
+        """The mean over the folds of every metric that suits the task."""
+        pairs = [(x, fold.expected, self.model.threshold) for x, fold in zip(self.held_out, self.folds, strict=True)]
+        return {
+            name: mean_and_error(np.array([metric(*pair) for pair in pairs]))[0]
+            for name, metric in metrics_of(self.examples.outcome).items()
+            if metric.reads != "probabilities" or self.folds[0].model.gives_probabilities
+        }
+
+    def importance(
+        self, by: By = "group", groups: Mapping[str, Sequence[str]] | None = None, repeats: int = 5, seed: int = 0
+    ) -> Importance:
+        """See `fw.importance`."""
+        pairs = [(fold.model, rows) for fold, rows in zip(self.folds, self.held_out, strict=True)]
+        return importance_of(pairs, self.metric, by, groups, repeats, seed)
+
+    def calibration(self, bins: int = 10) -> Result:
+        """Predicted against observed, in ranges of the prediction."""
+        return decisions.calibration(*self._pooled, bins)
+
+    def lift(self, bins: int = 10) -> Result:
+        """How many positives the highest-scored tenth of the rows holds, then the highest two tenths, and so on."""
+        return decisions.lift(*self._pooled, bins)
+
+    def threshold(self, rule: str | float) -> decisions.Threshold:
+        """The probability that meets "top:10%", "recall:0.8", "precision:0.9" or "f1", or a number as it is."""
+        return decisions.threshold(*self._pooled, rule)
+
+    def worst_rows(self, count: int = 10) -> Result:
+        return mistakes.worst_rows(*self._pooled, count)
+
+    def segments(self, count: int = 10) -> Result:
+        """The ranges and levels of single columns where errors are largest, beyond chance."""
+        return mistakes.segments(*self._pooled, self.columns, count)
+
+    def shape(self, column: str) -> Result:
+        """The observed and the predicted target across the ranges or levels of a column."""
+        return mistakes.shape(*self._pooled, column)
+
+    def predictions(self) -> pl.DataFrame:
+        """Each validated row's position in X, its label and its out-of-fold prediction."""
+        return mistakes.predictions(*self._pooled)
+
+    @cached_property
+    def _pooled(self) -> tuple[Examples, Floats]:
+        rows = np.searchsorted(self.examples.rows, np.concatenate([part.rows for part in self.held_out]))
+        order = np.argsort(rows, kind="stable")
+        return self.examples.take(rows[order]), np.concatenate([fold.expected for fold in self.folds])[order]
+
+
+def mean_and_error(by_fold: Floats) -> tuple[float, float]:
+    """The standard error is widened because folds share most of their training rows (Nadeau and Bengio)."""
+    known = by_fold[np.isfinite(by_fold)]
+    if len(known) < 2:
+        return float(known[0]) if len(known) else np.nan, 0.0
+    return float(known.mean()), float(known.std(ddof=1) * np.sqrt(1 / len(known) + 1 / (len(by_fold) - 1)))
+
+
+def check_scorable(model: Model, metric: Metric) -> None:
+    if metric.reads == "probabilities" and not model.gives_probabilities:
+        raise FoldwiseError(f"{metric.name} needs probabilities, which {type(model.estimator).__name__} does not give.")
+
+
+def estimates(recipe: Recipe) -> str:
+    """The rows that a score made with the recipe's roles speaks for."""
+    if recipe.time is None:
+        return f"rows with a new {recipe.group!r}" if recipe.group else "new rows like those in the table"
+    if recipe.group:
+        return f"future rows with a new {recipe.group!r}"
+    return "future rows, of the same people or things as well as new ones"

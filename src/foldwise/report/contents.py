@@ -1,0 +1,66 @@
+"""Everything that a run has to say, as plain JSON data. The report draws it, and summary.json is exactly this."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Rows = list[dict[str, Any]]  # a table; a number that is undefined is None
+
+
+@dataclass
+class Contents:
+    """Every string may hold a user's text, such as a column name or a level."""
+
+    # The answer. Scores are cross-validated, on rows that exclude the locked ones.
+    target: str
+    task: str  # "binary", "multiclass" or "regression"
+    classes: list[str]  # the positive class of a binary task is last
+    metric: str
+    higher_is_better: bool
+    score: float
+    error: float  # its standard error
+    estimates: str  # completes "The score estimates performance on ..."
+    model: str  # the recommended candidate's name
+    warnings: list[str]  # what to look at, gravest first
+    rows: dict[str, int]  # read, unlabelled, training, locked
+    metrics: dict[str, float | None]
+    fold_scores: list[float | None]
+    # candidate, score, error, difference and difference_error (paired, from the best), columns, seconds, baseline,
+    # verdict ("recommended", "best", "within noise", "worse" or "baseline")
+    comparison: Rows
+    # Once finalized: metric, score, error, rows, optimistic, summary, metrics.
+    test: dict[str, Any] | None = None
+    threshold: dict[str, Any] | None = None  # rule, threshold, flagged, precision, recall, f1, summary
+
+    # Leaks. `audit` is Audit.to_dict(): findings (columns, kind, verdict, evidence, fix), leaks, suspects and
+    # checklist (code, name, status, detail, found).
+    audit: dict[str, Any] | None = None
+    left_out: list[str] = field(default_factory=list)  # the leaks that the model does not read
+    without_suspects: dict[str, Any] | None = None  # columns, score, error
+
+    # The fitted model.
+    estimator: str = ""
+    features: int = 0
+    treatments: Rows = field(default_factory=list)  # column, type, steps, features, why
+    steps: Rows = field(default_factory=list)  # in order: step, code, columns (the inputs behind it), features
+    code: str = ""
+    # For a linear model: equation, warnings, unique, terms (how many), effects_summary, and the most influential
+    # coefficients ([class], feature, columns, coefficient, [odds_ratio], reference, influence) and
+    # effects ([class], column, value, against, effect, [odds_ratio]).
+    explanation: dict[str, Any] | None = None
+
+    # What the out-of-fold predictions show.
+    importance: Rows = field(default_factory=list)  # name, columns, importance, deviation; largest first
+    shapes: Rows = field(default_factory=list)  # column, summary, ordered, cells (values, rows, observed, predicted)
+    calibration: Rows = field(default_factory=list)  # predicted, observed, rows
+    lift: Rows = field(default_factory=list)  # binary: top, precision, recall, lift
+    residuals: Rows = field(default_factory=list)  # regression, a sample: actual, prediction
+    segments_summary: str = ""
+    segments: Rows = field(default_factory=list)  # column, values, rows, error, times_average, share_of_error
+    # row (from 1, in the file), actual, prediction, [probability_of_actual], error, then the id and the top columns
+    worst_rows: Rows = field(default_factory=list)
+
+    # How the run was made, which `finalize` repeats.
+    source: str = ""
+    version: str = ""
+    seconds: float = 0.0
+    settings: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,105 @@
+"""Filling the report's contents from a fitted model and from its validation."""
+
+import json
+from collections import Counter, defaultdict
+from typing import Any
+
+import polars as pl
+
+from foldwise.evaluate.explanation import explain
+from foldwise.evaluate.permutation import importance_of
+from foldwise.evaluate.validation import Validation
+from foldwise.program.code import as_code
+from foldwise.program.values import Positions
+from foldwise.recipe.model import Model
+from foldwise.report.contents import Rows
+
+_SHAPES = 6
+_MOST_TERMS = 60
+_RESIDUALS = 1_000
+# Importance makes a prediction for each row, column and repeat, so wide tables get fewer rows.
+_IMPORTANCE_CELLS = 150_000
+_LEAST_IMPORTANCE_ROWS = 2_000
+_REPEATS = 2
+
+
+def rows_of(frame: pl.DataFrame) -> Rows:
+    """As JSON would give them back: dates are text, and NaN is None."""
+    return json.loads(frame.write_json())
+
+
+def about_model(model: Model, frame: pl.DataFrame) -> dict[str, Any]:
+    """The fields of `Contents` that describe a model fitted on this frame."""
+    return {
+        "estimator": " ".join(repr(model.estimator).split()),
+        "features": len(model.recipe.fitted_.program.names),
+        "treatments": rows_of(model.recipe.describe("columns")),
+        "steps": _steps(model),
+        "explanation": None if model.linear is None else _explanation(model, frame),
+    }
+
+
+def about_validation(validation: Validation, file_rows: Positions) -> dict[str, Any]:
+    """The fields that come from out-of-fold predictions. `file_rows` says where each row of X stood in its file."""
+    task, importance = validation.examples.outcome.task, _importance(validation)
+    top = [names[0] for names in importance.filter(pl.col("importance") > 0)["columns"].head(_SHAPES)]
+    segments, worst = validation.segments(), validation.worst_rows().frame
+    own, is_meaningful = validation.predictions(), task == "regression" or validation.folds[0].model.gives_probabilities
+    shown = [name for name in dict.fromkeys([*own.columns, validation.model.recipe.id, *top]) if name in worst.columns]
+    worst = pl.DataFrame([worst[name] for name in shown]).with_columns(row=file_rows[worst["row"].to_numpy()] + 1)
+    sample = own.sample(min(own.height, _RESIDUALS), seed=0).select("actual", "prediction")
+    return {
+        "importance": rows_of(importance),
+        "shapes": [_shape(validation, name) for name in top],
+        "calibration": rows_of(validation.calibration().frame) if is_meaningful else [],
+        "lift": rows_of(validation.lift().frame) if task == "binary" else [],
+        "residuals": rows_of(sample) if task == "regression" else [],
+        "segments_summary": segments.summary,
+        "segments": rows_of(segments.frame),
+        "worst_rows": rows_of(worst),
+    }
+
+
+def _importance(validation: Validation) -> pl.DataFrame:
+    wanted, pairs = max(_IMPORTANCE_CELLS // max(len(validation.columns), 1), _LEAST_IMPORTANCE_ROWS), []
+    # The last fold comes first: with time, it has the most to learn from.
+    for fold, rows, score in reversed(list(zip(validation.folds, validation.held_out, validation.scores, strict=True))):
+        if wanted > 0 and score == score:
+            is_rare = rows.outcome.task == "binary" and min(rows.y.mean(), 1 - rows.y.mean()) * wanted < 50
+            pairs.append((fold.model, rows if is_rare else rows.sample(max(wanted, _LEAST_IMPORTANCE_ROWS))))
+            wanted -= len(rows)
+    return importance_of(pairs, validation.metric, "group", None, _REPEATS, 0).frame
+
+
+def _shape(validation: Validation, name: str) -> dict[str, Any]:
+    shape, dtype = validation.shape(name), validation.examples.frame[name].dtype
+    is_ordered = dtype.is_numeric() or dtype.is_temporal()
+    return {"column": name, "summary": shape.summary, "ordered": is_ordered, "cells": rows_of(shape.frame)}
+
+
+def _steps(model: Model) -> Rows:
+    """Each step, with the input columns and the number of the model's features that pass through one of its name."""
+    columns: dict[str, dict[str, None]] = defaultdict(dict)
+    counts: Counter[str] = Counter()
+    for sources, steps in model.recipe.describe().select("sources", "steps").iter_rows():
+        counts.update(steps)
+        for step in steps:
+            columns[step] |= dict.fromkeys(sources)
+    named = [(step.name or type(step).__name__, step) for step in model.recipe.fitted_.steps]
+    return [
+        {"step": name, "code": as_code(step), "columns": list(columns[name]), "features": counts[name]}
+        for name, step in named
+    ]
+
+
+def _explanation(model: Model, frame: pl.DataFrame) -> dict[str, Any]:
+    found = explain(model, frame)
+    return {
+        "equation": found.equation,
+        "warnings": found.warnings,
+        "unique": found.unique,
+        "terms": found.frame.height,
+        "coefficients": rows_of(found.frame.sort("influence", descending=True).head(_MOST_TERMS)),
+        "effects_summary": found.effects.summary,
+        "effects": rows_of(found.effects.frame.head(_MOST_TERMS)),
+    }
