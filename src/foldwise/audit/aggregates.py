@@ -1,0 +1,106 @@
+"""Totals over all of an entity's rows, which tell its early rows what happened later."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from foldwise.audit.columns import Column
+from foldwise.audit.findings import Finding
+from foldwise.audit.keys import Key
+from foldwise.audit.subject import Subject
+
+_MOST_KEYS = 12
+_MOST_COLUMNS = 60
+_MOST_ROWS = 20_000
+_LEAST_LEVELS = 10
+_LEAST_AGREEMENT = 0.5  # a table cut at some date still holds every row of many entities
+_FULL_AGREEMENT = 0.95
+_LEAST_LATE_SHARE = 0.2
+
+_FIX = "Rebuild it from earlier rows only, with fw.Window, or drop it."
+
+
+def aggregates(subject: Subject, keys: list[Key]) -> Iterator[Finding]:
+    entities = [key for key in keys if key.constant and key.name != subject.time]
+    for key in [key for key in entities if subject.columns[key.name].levels >= _LEAST_LEVELS][:_MOST_KEYS]:
+        yield from _replay(subject, key)
+
+
+def _replay(subject: Subject, key: Key) -> Iterator[Finding]:
+    rows = _rows_of_some_levels(subject, subject.whole(key.name))
+    if not len(rows):
+        return
+    codes = subject.whole(key.name).codes[rows]
+    starts = np.flatnonzero(np.r_[True, codes[1:] != codes[:-1]])
+    sources = [c.name for c in subject.numbers if c.name not in (key.name, *key.constant)][:_MOST_COLUMNS]
+    times = subject.whole(subject.time).values[rows] if subject.time else None
+    read = {name: _read(subject, name, rows) for name in [*sources, *key.constant[:_MOST_COLUMNS]]}
+    varying = {name: read[name].values for name in sources}
+    if subject.time and times is not None:
+        varying[subject.time] = times
+    spans_time = times is not None and _comes_late(np.fmax.reduceat(times, starts), times[starts])
+    if times is not None and not spans_time:
+        return
+    statistics = dict(_statistics(varying, starts, len(rows), in_time_order=spans_time))
+    replayed = np.array(list(statistics.values()))
+    for name in key.constant[:_MOST_COLUMNS]:
+        column = read[name]
+        stated = column.values[starts]
+        tolerance = (column.step / 2 if column.step < 1 else 0) + 1e-9 + np.abs(stated) * column.precision * 10
+        agree = np.abs(replayed - stated) <= tolerance
+        best = agree.sum(axis=1).argmax()
+        if _is_telling(stated, agree[best]):
+            share = agree[best].mean()
+            evidence = (
+                f"It equals {list(statistics)[best]} per {key.name}, for {agree[best].sum():,} of the "
+                f"{len(starts):,} levels tried. "
+            ) + ("That includes later rows." if spans_time else "If they arrive over time, that includes later rows.")
+            demonstrated = spans_time and share >= _FULL_AGREEMENT
+            yield Finding((name,), "future aggregate", "leak" if demonstrated else "suspect", evidence, _FIX)
+
+
+def _read(subject: Subject, name: str, rows: np.ndarray) -> Column:
+    series: pl.Series = subject.frame[name]
+    return Column(series.gather(rows)) if series.dtype.is_numeric() else subject.whole(name).take(rows)
+
+
+def _rows_of_some_levels(subject: Subject, key: Column) -> np.ndarray:
+    """Every row of some levels that repeat, sorted by level and then by time."""
+    levels = subject.random().permutation(np.flatnonzero(key.counts[1:] > 1) + 1)
+    enough = max(3 * _LEAST_LEVELS, int(np.searchsorted(key.counts[levels].cumsum(), _MOST_ROWS)))
+    rows = np.flatnonzero(np.isin(key.codes, levels[:enough]))
+    times = subject.whole(subject.time).values[rows] if subject.time else rows
+    return rows[np.lexsort((times, key.codes[rows]))]
+
+
+def _statistics(
+    sources: dict[str, np.ndarray], starts: np.ndarray, rows: int, in_time_order: bool
+) -> Iterator[tuple[str, np.ndarray]]:
+    counts = np.diff(np.r_[starts, rows]).astype(float)
+    yield "the number of rows", counts
+    yield "the number of other rows", counts - 1
+    for name, values in sources.items():
+        total = np.add.reduceat(np.nan_to_num(values), starts)
+        mean = total / np.add.reduceat(~np.isnan(values), starts)
+        candidates = {"sum": total, "mean": mean}
+        candidates |= {"maximum": np.fmax.reduceat(values, starts), "minimum": np.fmin.reduceat(values, starts)}
+        if in_time_order:
+            candidates["last value"] = values[np.r_[starts[1:], rows] - 1]
+        for statistic, result in candidates.items():
+            if _comes_late(result, values[starts]):
+                yield f"the {statistic} of {name}", result
+
+
+def _comes_late(result: np.ndarray, first: np.ndarray) -> bool:
+    """What an entity's first row already holds, such as its opening balance, is not news from the future."""
+    return np.mean(np.abs(result - first) > 1e-9 * np.abs(first)) >= _LEAST_LATE_SHARE
+
+
+def _is_telling(stated: np.ndarray, agree: np.ndarray) -> bool:
+    """Agreement on the usual value, such as zero, proves nothing, so the other values must agree too."""
+    values, counts = np.unique(stated, return_counts=True)
+    unusual = stated != values[counts.argmax()]
+    return agree[unusual].sum() >= max(_LEAST_LEVELS - 1, _LEAST_AGREEMENT * unusual.sum()) and (
+        agree.mean() >= _LEAST_AGREEMENT
+    )

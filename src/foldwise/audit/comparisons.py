@@ -1,0 +1,53 @@
+"""A two-class target that is decided by comparing two columns, as a win is by two scores."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from foldwise.audit.columns import Column
+from foldwise.audit.findings import Finding
+from foldwise.audit.measures import LEAST_SURPRISE, best_cuts
+from foldwise.audit.subject import Subject
+
+_MOST_COLUMNS = 200
+_SCREENING_ROWS = 40
+_MOST_CANDIDATES = 20
+_MOST_ERROR = 0.005
+
+_FIX = "Drop both columns, or the one that is not known when you predict."
+
+
+def comparisons(subject: Subject, known_leaks: Collection[str]) -> Iterator[Finding]:
+    if not subject.has_classes or subject.target.levels != 2:
+        return
+    columns = [c for c in subject.numbers if c.levels > 2 and c.name not in known_leaks][:_MOST_COLUMNS]
+    if len(columns) < 2:
+        return
+    random, labels = subject.random(), subject.target.codes
+    low, high = (
+        np.array([column.values[rows] for column in columns])
+        for rows in (random.choice(np.flatnonzero(labels == code), _SCREENING_ROWS) for code in (1, 2))
+    )
+    for sign in (-1, 1):
+        lows, highs = low[:, None] + sign * low, high[:, None] + sign * high
+        apart = (np.fmax.reduce(lows, axis=2) < np.fmin.reduce(highs, axis=2)) | (
+            np.fmin.reduce(lows, axis=2) > np.fmax.reduce(highs, axis=2)
+        )
+        for first, second in np.argwhere(np.triu(apart, 1))[:_MOST_CANDIDATES]:
+            yield from _confirm(columns[first], columns[second], sign, labels)
+
+
+def _confirm(first: Column, second: Column, sign: int, labels: np.ndarray) -> Iterator[Finding]:
+    rows = first.present & second.present
+    combined, labels = (first.values + sign * second.values)[rows], labels[rows]
+    cuts, found = best_cuts(combined, labels)
+    if found.surprise < 2 * LEAST_SURPRISE or found.balanced_error > _MOST_ERROR:
+        return
+    if any(best_cuts(column.values[rows], labels)[1].balanced_error < 0.05 for column in (first, second)):
+        return  # one column does it alone, and the other is a bystander
+    cut = cuts[0]
+    plain_comparison = sign < 0 and cut <= 0 <= combined[combined > cut].min()
+    evidence = (
+        f"Whether {first.name} {'-' if sign < 0 else '+'} {second.name} exceeds {cut:.4g} gives the target in {found}."
+    )
+    yield Finding((first.name, second.name), "formula", "leak" if plain_comparison else "suspect", evidence, _FIX)

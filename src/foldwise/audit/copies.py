@@ -1,0 +1,153 @@
+"""Columns that are the target under another name: relabelled, reordered, cut into classes, or with noise added."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from foldwise.audit.columns import Column
+from foldwise.audit.findings import Finding, Verdict
+from foldwise.audit.measures import LEAST_SURPRISE, Match, best_cuts, correlation, group_means, information, match
+from foldwise.audit.subject import MOST_CLASSES, Subject
+
+_LEAST_ROWS = 12
+_LEAST_COVERAGE = 0.05
+_EXACT_ERROR = 0.01
+_NOISY_ERROR = 0.1
+_NOISY_LABEL_ERROR = 0.25  # for a column with just one level a class, which is a sign in itself
+_LEAST_ROWS_FOR_A_CUT = 200  # in a smaller table, one honest measurement can separate two species
+_MOST_LEVELS_A_CLASS = 5
+_MOST_BANDS = 20
+_ROWS_A_LEVEL = 5
+_MOST_REVERSALS = 0.02
+_NOISY_CORRELATION = 0.98
+_ADDED_NOISE_CORRELATION = 0.99
+
+_DROP = "Drop the column, or rebuild it from what is known before the outcome."
+_ASK = "Find out when the column gets its value. Drop it unless that is before you predict."
+_ENTITY = "If it names an entity, pass it as group=. If it was derived from the outcome, drop it."
+
+
+def copies(subject: Subject) -> Iterator[Finding]:
+    for column in subject.features:
+        target = subject.target
+        if column.levels < 2 or column.present.sum() < max(_LEAST_ROWS, _LEAST_COVERAGE * len(column.present)):
+            continue
+        if not column.present.all():
+            column, target = column.take(column.present), target.take(column.present)
+        checks = (_levels_name_classes, _cuts_give_classes) if subject.has_classes else (_same_order, _bands, _noisy)
+        for check in checks:
+            yield from check(column, target)
+
+
+def _finding(column: Column, demonstrated: bool, evidence: str) -> Finding:
+    # A date that orders the target may only be the calendar of a trend.
+    verdict: Verdict = "leak" if demonstrated and not column.is_date else "suspect"
+    return Finding((column.name,), "copy", verdict, evidence, _DROP if verdict == "leak" else _ASK)
+
+
+def _is_exact(found: Match) -> bool:
+    return max(found.error, found.balanced_error) <= _EXACT_ERROR
+
+
+def _levels_name_classes(column: Column, target: Column) -> Iterator[Finding]:
+    rows = len(column.codes)
+    few_levels = column.levels <= _MOST_LEVELS_A_CLASS * target.levels
+    if column.levels * 2 > rows:
+        return
+    guesses = _likeliest_class(column, target, weigh_classes=few_levels)
+    found = match(guesses[column.codes], target.codes, column.levels * np.log(max(target.levels, 1)))
+    if found.surprise < LEAST_SURPRISE:
+        return
+    commonest = np.argsort(-column.counts, kind="stable")[: min(3, column.levels)]
+    examples = ", ".join(f"{column.show_level(code)} means {target.show_level(guesses[code])}" for code in commonest)
+    evidence = f"Its {column.levels:,} levels give the target in {found}: {examples}."
+    if few_levels:
+        if found.balanced_error <= (_NOISY_LABEL_ERROR if column.levels <= target.levels else _NOISY_ERROR):
+            yield _finding(column, _is_exact(found), evidence)
+    elif _is_exact(found):
+        yield Finding((column.name,), "copy", "suspect", evidence, _ENTITY)
+
+
+def _likeliest_class(column: Column, target: Column, weigh_classes: bool) -> np.ndarray:
+    pairs, counts = np.unique(column.codes * (target.levels + 1) + target.codes, return_counts=True)
+    levels, classes = np.divmod(pairs, target.levels + 1)
+    rising = np.argsort(counts / target.counts[classes] if weigh_classes else counts, kind="stable")
+    likeliest = np.zeros(column.levels + 1, dtype=int)
+    likeliest[levels[rising]] = classes[rising]
+    return likeliest
+
+
+def _cuts_give_classes(column: Column, target: Column) -> Iterator[Finding]:
+    if column.is_text or not 2 <= target.levels <= min(column.levels, MOST_CLASSES):
+        return
+    cuts, found = best_cuts(column.values, target.codes)
+    if found.surprise >= LEAST_SURPRISE and found.balanced_error <= _NOISY_ERROR:
+        places = ", ".join(column.show(np.argmax(column.values == cut)) for cut in cuts[:5])
+        demonstrated = _is_exact(found) and found.rows >= _LEAST_ROWS_FOR_A_CUT
+        yield _finding(column, demonstrated, f"Cutting it just above {places} gives the target in {found}.")
+
+
+def _reversals(position: np.ndarray, target: Column) -> int:
+    """How often the target falls, with the rows sorted by `position` and then by the target."""
+    span = target.levels + 1
+    return int((np.diff(np.sort(position * span + target.codes) % span) < 0).sum())
+
+
+def _orders_beyond_chance(column: Column, target: Column) -> bool:
+    """Besides chance, this rules out a flag on a few extreme rows, such as the one mansion in a town."""
+    spread = 1 - column.counts.max() / len(column.codes)
+    return spread >= _LEAST_COVERAGE and min(information(column.codes), information(target.codes)) >= LEAST_SURPRISE
+
+
+def _same_order(column: Column, target: Column) -> Iterator[Finding]:
+    if column.is_text or not _orders_beyond_chance(column, target):
+        return
+    agreement = correlation(column.ranks, target.ranks)
+    reversals = _reversals(column.codes if agreement > 0 else column.levels - column.codes, target)
+    allowed = _MOST_REVERSALS * min(column.levels, target.levels) if abs(agreement) >= _NOISY_CORRELATION else 0
+    if reversals <= allowed:
+        yield _finding(
+            column,
+            True,
+            f"Sorting by it sorts the target, {'rising' if agreement > 0 else 'falling'}, with {reversals} "
+            f"reversals in {len(column.codes):,} rows (rank correlation {agreement:.4f}).",
+        )
+
+
+def _bands(column: Column, target: Column) -> Iterator[Finding]:
+    if column.levels * _ROWS_A_LEVEL > len(column.codes) or not _orders_beyond_chance(column, target):
+        return
+    position = group_means(column.codes, target.ranks).argsort().argsort()
+    if not _reversals(position[column.codes], target):
+        commonest = column.counts.argmax()
+        band = target.values[column.codes == commonest]
+        evidence = (
+            f"Each of its {column.levels:,} levels has a range of the target to itself: "
+            f"{column.show_level(commonest)} means {band.min():.6g} to {band.max():.6g}."
+        )
+        if column.levels <= _MOST_BANDS:
+            yield _finding(column, True, evidence)
+        else:
+            yield Finding((column.name,), "copy", "suspect", evidence, _ENTITY)
+
+
+def _noisy(column: Column, target: Column) -> Iterator[Finding]:
+    if column.is_text or not _orders_beyond_chance(column, target):
+        return
+    linear, ranked = correlation(column.values, target.values), correlation(column.ranks, target.ranks)
+    # A few huge rows can make a linear correlation by themselves, so the ranks must roughly agree.
+    if abs(ranked) < _NOISY_CORRELATION and (abs(linear) < _NOISY_CORRELATION or abs(ranked) < 0.5):
+        return
+    evidence = f"Its correlation with the target is {linear:.4f}, and {ranked:.4f} in ranks."
+    added = linear >= _ADDED_NOISE_CORRELATION and _is_target_plus_noise(column.values, target.values)
+    if added:
+        evidence += " The difference is unrelated to the target but not to the column: noise was added to the target."
+    yield _finding(column, added, evidence)
+
+
+def _is_target_plus_noise(values: np.ndarray, target: np.ndarray) -> bool:
+    """An honest forecast has it the other way round: its error is unrelated to the forecast itself."""
+    noise = values - target
+    chance = 1 / np.sqrt(len(noise))
+    same_everywhere = abs(correlation(np.abs(noise), np.abs(target - np.median(target)))) < 4 * chance
+    return same_everywhere and abs(correlation(noise, target)) < 3 * chance and correlation(noise, values) > 6 * chance

@@ -1,0 +1,52 @@
+"""Ids and row order that carry the label, because of how the table was put together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from foldwise.audit.columns import Column
+from foldwise.audit.findings import Finding
+from foldwise.audit.measures import correlation, explained_share
+from foldwise.audit.subject import Subject
+
+_BINS = 20
+_LEAST_ROWS = 50
+_LEAST_DISTINCT = 0.99
+_LEAST_EXPLAINED = 0.1
+_MOST_SPARSE = 3  # the range of a counter, over the number of rows
+
+_ID_FIX = "Pass it as id=, or drop it: new rows will not be numbered by their outcome."
+_ORDER_FIX = "Shuffle before splitting, or pass time= if this is time order. Build no feature from row position."
+
+
+def order(subject: Subject) -> Iterator[Finding]:
+    if len(subject.rows) < _LEAST_ROWS:
+        return
+    for column in subject.features:
+        if _is_id(subject, column) and (share := _explained(subject, column.codes)) >= _LEAST_EXPLAINED:
+            evidence = f"It looks like an id, yet its order explains {share:.0%} of the target's variance."
+            yield Finding((column.name,), "id", "suspect", evidence, _ID_FIX)
+    in_time_order = subject.time and abs(correlation(subject.columns[subject.time].ranks, subject.rows * 1.0)) > 0.99
+    if not in_time_order and (share := _explained(subject, subject.rows)) >= _LEAST_EXPLAINED:
+        evidence = f"A row's position in the table explains {share:.0%} of the target's variance."
+        yield Finding((), "row order", "suspect" if share >= 0.5 else "note", evidence, _ORDER_FIX)
+
+
+def _is_id(subject: Subject, column: Column) -> bool:
+    """Distinct in nearly every row, and either a counter, a sorted number or a code of one width."""
+    if column.is_date or column.levels < _LEAST_DISTINCT * len(column.codes):
+        return False
+    if column.is_text:
+        return not column.series.str.contains(" ", literal=True).any()
+    if column.step != 1:
+        return False
+    values = column.values[column.present]
+    counter = np.ptp(values) <= _MOST_SPARSE * subject.frame.height
+    one_width = values.min() >= 1e7 and int(np.log10(values.min())) == int(np.log10(values.max()))
+    return counter or one_width or np.mean(np.diff(values) > 0) >= _LEAST_DISTINCT
+
+
+def _explained(subject: Subject, position: np.ndarray) -> float:
+    bins = position.argsort(kind="stable").argsort() * _BINS // len(position)
+    outcomes = subject.outcomes(subject.target) if subject.has_classes else [subject.target.ranks]
+    return max(explained_share(bins, outcome) for outcome in outcomes)

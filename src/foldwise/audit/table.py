@@ -1,0 +1,66 @@
+"""The audit of a table: reads the input, runs every check and gathers the findings."""
+
+from typing import Any
+
+import numpy as np
+
+from foldwise.audit.aggregates import aggregates
+from foldwise.audit.comparisons import comparisons
+from foldwise.audit.copies import copies
+from foldwise.audit.dates import dates
+from foldwise.audit.encodings import encodings
+from foldwise.audit.findings import Audit, Finding, gravest_first
+from foldwise.audit.formulas import formulas
+from foldwise.audit.keys import find_keys
+from foldwise.audit.order import order
+from foldwise.audit.presence import presence
+from foldwise.audit.resampling import resampling
+from foldwise.audit.split import across_split
+from foldwise.audit.strength import strong_columns
+from foldwise.audit.subject import Subject, read_subject
+from foldwise.audit.windows import windows
+from foldwise.engines.frames import to_polars
+from foldwise.program.roles import Task
+
+
+def audit(
+    X: Any,
+    y: Any,
+    *,
+    task: Task | None = None,
+    time: str | None = None,
+    group: str | None = None,
+    id: str | None = None,
+    test: Any = None,
+    seed: int = 0,
+) -> Audit:
+    """Searches a table for the mechanisms by which the target leaks into its columns.
+
+    `y` is a vector or the name of a column. `test` is a second table, which adds the checks across the split;
+    its labels are optional and never bear on a verdict about a column.
+    """
+    subject = read_subject(X, y, task=task, time=time, group=group, id=id, seed=seed)
+    held_out = None if test is None else to_polars(test)
+    # Constant and empty columns make 0 / 0 along the way, and NaN passes no test.
+    with np.errstate(all="ignore"):
+        findings = _column_findings(subject)
+        findings += resampling(subject, held_out)
+        if held_out is not None:
+            findings += across_split(subject, held_out)
+    given = {"time": time, "group": group, "id": id, "test": held_out}
+    return Audit(
+        gravest_first(findings),
+        target=subject.target.name,
+        rows=subject.frame.height,
+        sampled_rows=len(subject.rows),
+        given=tuple(name for name, value in given.items() if value is not None),
+    )
+
+
+def _column_findings(subject: Subject) -> list[Finding]:
+    keys = find_keys(subject)
+    findings = [*encodings(subject, keys), *copies(subject), *presence(subject), *windows(subject)]
+    leaks = {name for finding in findings if finding.verdict == "leak" for name in finding.columns}
+    findings += [*formulas(subject, leaks), *comparisons(subject, leaks)]
+    findings += [*aggregates(subject, keys), *dates(subject), *order(subject)]
+    return [*findings, *strong_columns(subject, {name for finding in findings for name in finding.columns})]
