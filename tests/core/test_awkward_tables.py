@@ -209,3 +209,12 @@ def test_inputs_are_not_changed_even_through_the_output():
     features = fw.Recipe([fw.Impute(["x", "level"])], keep="k").fit_transform(frame, [0, 1, 0])
     features.iloc[0, :3] = 9
     pd.testing.assert_frame_equal(frame, before)
+
+
+def test_a_recipe_may_drop_every_column():
+    assert fw.Recipe([fw.Keep([])]).fit_transform({"a": [1, 2]}).shape == (2, 0)
+
+
+def test_the_last_date_that_python_can_hold():
+    frame = pd.DataFrame({"x": [date(9999, 12, 31)]})
+    assert everywhere(fw.Recipe([fw.DateParts("x", ["year", "month_end"])]).fit(frame), frame) == [[9999, 1]]

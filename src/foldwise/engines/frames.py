@@ -148,7 +148,7 @@ def build_frame(kind: str, runs: Sequence[Run], like: Frame, carried: Sequence[s
     columns = untouched | {name: x for names, data in runs for name, x in zip(names, _columns_of(data), strict=True)}
     if kind == "arrow":
         return pa.table({name: _to_arrow(column) for name, column in columns.items()})
-    return pl.DataFrame([_to_polars(name, column) for name, column in columns.items()], height=like.height)
+    return _polars_frame(columns, like.height)
 
 
 def _build_pandas(runs: Sequence[Run], like: Frame) -> Any:
@@ -196,7 +196,7 @@ def to_polars(table: Any) -> pl.DataFrame:
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return table.collect() if isinstance(table, pl.LazyFrame) else table
     frame = open_frame(table)
-    return pl.DataFrame([_to_polars(name, frame.column(name)) for name in frame.names], height=frame.height)
+    return _polars_frame({name: frame.column(name) for name in frame.names}, frame.height)
 
 
 def to_series(vector: Any) -> pl.Series:
@@ -216,6 +216,10 @@ def _to_arrow(column: Any) -> Any:
     if isinstance(column, Labelled):
         return column.array
     return pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
+
+
+def _polars_frame(columns: Mapping[str, Any], height: int) -> pl.DataFrame:
+    return pl.DataFrame([_to_polars(name, column) for name, column in columns.items()] or None, height=height)
 
 
 def _to_polars(name: str, column: Any) -> pl.Series:

@@ -76,6 +76,7 @@ _ON_TEXT = {
 }
 _MAY_OVERFLOW = frozenset({"add", "subtract", "multiply", "divide", "modulo", "weighted_sum"})
 _REMEMBERED = 4096
+_DAYS_IN_400_YEARS = 146_097
 
 
 def compile_row(program: Program, tables: Mapping[str, Any]) -> RowFunction:
@@ -253,14 +254,10 @@ def _real(function: Callable[..., float], *args: float) -> float:
 
 @functools.lru_cache(_REMEMBERED)
 def _date_part(days: float, part: str) -> float:
+    cycles, days = divmod(days, _DAYS_IN_400_YEARS)  # the calendar repeats, and Python's ends in 9999
     day = moment_at(days * DAY, Type.TIME)
-    return float(
-        day.isocalendar().week
-        if part == "week"
-        else day.timetuple().tm_yday
-        if part == "day_of_year"
-        else getattr(day, part)
-    )
+    parts = {"year": day.year + 400 * cycles, "week": day.isocalendar().week, "day_of_year": day.timetuple().tm_yday}
+    return float(parts[part] if part in parts else getattr(day, part))
 
 
 def _scalar(value: Any) -> Any:
