@@ -3,15 +3,17 @@
 import math
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 from joblib import cpu_count
 
 import foldwise as fw
+from foldwise.audit.findings import Audit
 from foldwise.cli import run_folder
 from foldwise.cli.arguments import columns_for
 from foldwise.cli.candidates import candidates, is_chosen_from_data, recipe_file, without
+from foldwise.cli.inspecting import audit_of
 from foldwise.cli.study import Settings, Study
 from foldwise.cli.terminal import note, working
 from foldwise.errors import FoldwiseError, listed
@@ -20,13 +22,11 @@ from foldwise.evaluate.decisions import parse_rule
 from foldwise.evaluate.metrics import metric_for
 from foldwise.evaluate.result import as_text, spelt
 from foldwise.evaluate.validation import estimates
+from foldwise.recipe.bind import tables_needed
 from foldwise.recipe.model import Model
 from foldwise.recipe.outcome import Examples
 from foldwise.report.contents import Contents
 from foldwise.report.gather import about_model, about_validation, rows_of
-
-if TYPE_CHECKING:
-    from foldwise.audit.findings import Audit
 
 _PARALLEL_CELLS = 300_000  # below this, starting processes costs more than it saves
 _SHOWN_EFFECTS = 20
@@ -44,7 +44,7 @@ def fit_run(settings: Settings, out: str) -> None:
     with working("Auditing"):
         audit = _audit(study, examples)
     kept = columns_for("--keep-leak", plan.keep_leak, examples.frame.columns)
-    left_out = [name for name in audit.leaks if name not in kept] if audit else []
+    left_out = [name for name in audit.leaks if name not in kept]
     comparison = _compare(study, candidates(study, left_out), "Cross-validating")
     chosen = comparison.recommended
     threshold = chosen.threshold(plan.threshold) if plan.threshold else None
@@ -56,7 +56,7 @@ def fit_run(settings: Settings, out: str) -> None:
             warnings=list(_warnings(study, comparison, audit, left_out, without_suspects, out)),
             rows=rows,
             threshold=threshold and {**rows_of(threshold.frame)[0], "summary": threshold.summary},
-            audit=audit and audit.to_dict(),
+            audit=audit.to_dict(),
             left_out=left_out,
             without_suspects=without_suspects,
             code=recipe_file(model, is_chosen_from_data(plan.recipe)),
@@ -101,11 +101,7 @@ def _opening(study: Study, examples: Examples, rows: dict[str, int]) -> str:
     return f"Read {rows['read']:,} rows: {parts}.\nPredicting {study.target!r}: {detail}."
 
 
-def _audit(study: Study, examples: Examples) -> "Audit":
-    from foldwise.cli.inspecting import audit_of
-
-    if not __import__("importlib.util").util.find_spec("foldwise.audit.table"):
-        return None
+def _audit(study: Study, examples: Examples) -> Audit:
     roles = study.roles
     unread = {*study.dropped, roles.weight} - {roles.time, roles.group, roles.id}
     task = "multiclass" if examples.outcome.pooled else examples.outcome.task
@@ -122,9 +118,9 @@ def _compare(study: Study, models: dict[str, Model], task: str) -> Comparison:
         return compare(models, frame, study.target, metric=plan.metric, cv=plan.folds, jobs=jobs, progress=progress)
 
 
-def _without_suspects(study: Study, comparison: Comparison, audit: "Audit") -> dict[str, Any] | None:
+def _without_suspects(study: Study, comparison: Comparison, audit: Audit) -> dict[str, Any] | None:
     chosen, roles = comparison.recommended, study.roles
-    suspects = [name for name in (audit.suspects if audit else []) if name in chosen.columns and name != roles.time]
+    suspects = [name for name in audit.suspects if name in chosen.columns and name != roles.time]
     if not suspects:
         return None
     try:
@@ -158,16 +154,16 @@ def _or_none(score: float) -> float | None:
 
 
 def _warnings(
-    study: Study, comparison: Comparison, audit: "Audit", left_out: list[str], suspects: dict[str, Any] | None, out: str
+    study: Study, comparison: Comparison, audit: Audit, left_out: list[str], suspects: dict[str, Any] | None, out: str
 ) -> Iterator[str]:
-    for finding in audit.findings if audit else ():
+    for finding in audit.findings:
         names, gone = listed(finding.columns), [name for name in finding.columns if name in left_out]
         if gone:
             yield f"Left out {listed(gone)} as a leak (--keep-leak keeps a column). {finding.evidence}"
         elif finding.verdict == "leak":
             yield f"The score is inflated by a leak in {names or 'the rows'}. {finding.evidence} {finding.fix}"
-        elif finding.verdict != "note":
-            yield f"{finding.verdict.capitalize()}: {names or 'the rows'}. {finding.evidence} {finding.fix}"
+        elif finding.verdict == "suspect":
+            yield f"There may be a leak in {names or 'the rows'}. {finding.evidence} {finding.fix}"
     if suspects:
         yield f"Without the suspects, {listed(suspects['columns'])}, the score is {spelt(suspects['score'])}."
     if not comparison.beats_constant:
@@ -178,12 +174,12 @@ def _warnings(
         yield "The test rows have already been scored. Their score for any other model will be optimistic."
     for name in sorted(set(study.roles.tables or ()) - _tables_read(comparison)):
         yield f"The model does not read table {name!r}."
+    if strong := [name for found in audit.findings if found.verdict == "question" for name in found.columns]:
+        yield f"Check that these strong columns are known when you predict: {listed(dict.fromkeys(strong))}."
     yield from (f"Could not fit {name}: {error}" for name, error in comparison.failures.items())
 
 
 def _tables_read(comparison: Comparison) -> set[str]:
-    from foldwise.recipe.bind import tables_needed
-
     return {name for fold in comparison.recommended.folds for name in tables_needed(fold.model)}
 
 
@@ -202,4 +198,6 @@ def _closing(contents: Contents) -> Iterator[str]:
     if contents.explanation and contents.explanation["effects"] and contents.settings["plan"]["model"]:
         effects = pl.DataFrame(contents.explanation["effects"][:_SHOWN_EFFECTS])
         yield f"\n{contents.explanation['effects_summary']}\n{as_text(effects)}"
-    yield from (f"\nWarning: {warning}" for warning in contents.warnings)
+    if contents.warnings:
+        yield "\nLook at:"
+        yield from (f"- {warning}" for warning in contents.warnings)
