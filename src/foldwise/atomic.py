@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,12 +12,17 @@ from pathlib import Path
 from foldwise.errors import FoldwiseError
 
 _DRAFTS = ".foldwise-draft-"
+# Runs hold a folder's lock for moments. A longer hold is some other program's, such as `flock`, and is not waited out.
+_LOCK_SECONDS = 10.0
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a draft path, which replaces `path` only if the block ends without an error."""
     final = Path(path).expanduser().resolve()  # a link keeps pointing at the new content
+    if final.parent.name.startswith(_DRAFTS):
+        yield final  # already a draft, which `publishing` will move or remove
+        return
     with _publishing(final.parent, (), path) as drafts:
         yield drafts / final.name
 
@@ -89,25 +95,33 @@ def _prepare(draft: Path, final: Path) -> None:
 def _remove_abandoned_drafts(folder: Path) -> None:
     """A killed run cannot tidy up. Its lock died with it, which tells its drafts from those of a live run."""
     for drafts in folder.glob(f"{_DRAFTS}*"):
-        with suppress(OSError), _locked(drafts, wait=False) as is_ours:
+        with suppress(OSError), _locked(drafts, patience=0) as is_ours:
             if is_ours:
                 shutil.rmtree(drafts)
 
 
 @contextmanager
-def _locked(folder: Path, wait: bool = True) -> Iterator[bool]:
+def _locked(folder: Path, patience: float = _LOCK_SECONDS) -> Iterator[bool]:
     """Yields whether the lock was taken. Windows and some network file systems have no lock for a folder."""
     if sys.platform == "win32":
         yield False
         return
-    import fcntl
-
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        taken = False
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-            taken = True
-        yield taken
+        yield _take_lock(descriptor, time.monotonic() + patience)
     finally:
         os.close(descriptor)
+
+
+def _take_lock(descriptor: int, deadline: float) -> bool:
+    import fcntl
+
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if not isinstance(error, BlockingIOError) or time.monotonic() >= deadline:
+                return False
+            time.sleep(0.005)
+        else:
+            return True

@@ -31,6 +31,13 @@ def test_a_run_replaces_its_own_files_and_no_others(tmp_path):
     assert contents(tmp_path) == {**dict.fromkeys(NAMES, "new"), "notes.txt": "earlier"}
 
 
+def test_a_run_may_write_its_files_with_atomic_writers(tmp_path):
+    with publishing(tmp_path) as drafts:
+        write_table(pl.DataFrame({"a": [1]}), drafts / "rows.csv")
+        assert not (tmp_path / "rows.csv").exists()
+    assert contents(tmp_path) == {"rows.csv": "a\n1\n"}
+
+
 def test_an_interrupted_run_changes_nothing(tmp_path):
     def interrupted(folder):
         with publishing(folder) as drafts:
