@@ -16,6 +16,7 @@ _LEAST_LEVELS = 3
 _LEAST_LEVELS_WITHOUT_A_KEY = 8
 _LEAST_AGREEMENT = 0.98
 _LEAST_PRECISION = 30  # the spread of the encoding, in units of its rounding
+_SMALL_LEVEL = 20
 _LEAST_Z = 6.0
 _LEAST_REPEATED_LEVELS = 50
 
@@ -139,16 +140,16 @@ def _is_own_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.ndar
     prior = outcome.mean()
     sizes = (encoded - prior) / (means - encoded)  # a level's rows, divided by the smoothing
     usable = sizes[np.isfinite(sizes) & (sizes > 0)]
-    if len(usable) < _LEAST_AGREEMENT * len(sizes):
+    if len(usable) < _LEAST_AGREEMENT * len(sizes) or not len(usable):
         return None
-    smoothing = np.round(1 / np.quantile(usable, 0.002, method="lower"), 1)
-    counts = np.round(sizes * smoothing)
-    # Large counts could mimic any value, so the evidence has to come from the small ones.
-    small = counts <= 20
-    if small.sum() >= _LEAST_LEVELS_WITHOUT_A_KEY and _replays(
-        column, encoded[small], _smoothed(means, counts, prior, smoothing)[small]
-    ):
-        return f"Its values equal the target's mean over the rows that share them, with smoothing {smoothing:.3g}."
+    for smallest_level in range(1, _SMALL_LEVEL // 2):
+        smoothing = np.round(smallest_level / np.quantile(usable, 0.002, method="lower"), 1)
+        counts = np.round(sizes * smoothing)
+        # Large counts could mimic any value, so the evidence has to come from the small ones.
+        small = counts <= _SMALL_LEVEL
+        replayed = _smoothed(means, counts, prior, smoothing)
+        if small.sum() >= _LEAST_LEVELS_WITHOUT_A_KEY and _replays(column, encoded[small], replayed[small]):
+            return f"Its values equal the target's mean over the rows that share them, with smoothing {smoothing:.3g}."
     return None
 
 

@@ -8,6 +8,11 @@ import numpy as np
 LEAST_SURPRISE = 20.0
 
 
+def generator(seed: int) -> np.random.Generator:
+    """A stream of its own: a table simulated from the same seed must not line up with the audit's draws."""
+    return np.random.default_rng([seed, *b"audit"])
+
+
 def correlation(a: np.ndarray, b: np.ndarray) -> float:
     """Pearson's, over the rows where both are present; 0 if either is constant."""
     both = ~(np.isnan(a) | np.isnan(b))

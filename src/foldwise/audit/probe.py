@@ -11,7 +11,8 @@ from foldwise.audit.columns import Column, read_column
 from foldwise.audit.encodings import leave_one_out_encodings
 from foldwise.audit.findings import Finding, gravest_first
 from foldwise.audit.keys import find_keys
-from foldwise.audit.probed import Output, Probed
+from foldwise.audit.measures import generator
+from foldwise.audit.probed import Output, Probed, comparable
 from foldwise.audit.subject import read_subject
 from foldwise.engines.frames import to_polars, to_series
 from foldwise.errors import FoldwiseError, did_you_mean
@@ -39,12 +40,13 @@ def probe(
     frame = to_polars(X)
     probed = Probed(code, X, y, time, seed)
     _check(probed, frame, rows)
-    random = np.random.default_rng(seed)
+    random = generator(seed)
     times = read_column(frame[time]) if time else None
     if times and times.is_text:
         raise FoldwiseError(f"probe: time={time!r} must hold numbers, or dates in one unambiguous format.")
     used = np.argsort(times.values, kind="stable")[:rows] if times else np.sort(random.permutation(frame.height)[:rows])
     fitted, base = probed.fit(used, used)
+    _check_row_order(frame[used], base)
     findings = []
     if unsteady := _moved(base, probed.fit(used, used)[1]):
         evidence = "Two runs on the same rows differ, so nothing else could be tested for these columns."
@@ -82,6 +84,17 @@ def _check(probed: Probed, frame: pl.DataFrame, rows: int) -> None:
         raise FoldwiseError(f"probe: X has {frame.height:,} rows, but y has {len(probed.labels):,}.")
     if min(rows, frame.height) < _LEAST_ROWS:
         raise FoldwiseError(f"probe: it needs at least {_LEAST_ROWS} rows.")
+
+
+def _check_row_order(frame: pl.DataFrame, output: Output) -> None:
+    """Sorted output would look like a leak of every kind. Columns that pass through show it."""
+    shared = [series for series in frame if series.name in output and series.n_unique() > 1]
+    moved = [
+        (before != after).any() and np.array_equal(np.sort(before), np.sort(after))
+        for before, after in ((comparable(series).astype(str), output[series.name].astype(str)) for series in shared)
+    ]
+    if any(moved):
+        raise FoldwiseError("probe: the rows came back in another order. Return them in the order they were given.")
 
 
 def _differs(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -91,10 +91,10 @@ class Probed:
         if isinstance(result, np.ndarray) and hasattr(fitted, "get_feature_names_out"):
             with suppress(AttributeError):  # a pipeline has the method even when one of its steps does not
                 frame.columns = list(map(str, fitted.get_feature_names_out()))
-        return {series.name or "output": _comparable(series) for series in frame}
+        return {series.name or "output": comparable(series) for series in frame}
 
 
-def _comparable(series: pl.Series) -> np.ndarray:
+def comparable(series: pl.Series) -> np.ndarray:
     if series.dtype.is_numeric() or series.dtype == pl.Boolean:
         return series.cast(pl.Float64).to_numpy()
     return np.array([str(value) for value in series.to_list()], dtype=object)

@@ -46,7 +46,7 @@ def _standardise(values: np.ndarray) -> np.ndarray:
     """Centred and of length 1, so that products of columns are correlations."""
     centred = values - values.mean(axis=0)
     length = np.linalg.norm(centred, axis=0)
-    return centred / np.where(np.ptp(values, axis=0) > 0, length, np.inf)
+    return centred / np.where((np.ptp(values, axis=0) > 0) & (length > 0), length, np.inf)
 
 
 def _likeliest(terms: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.audit.columns import Column, is_auditable, read_column
+from foldwise.audit.measures import generator
 from foldwise.engines.frames import to_polars, to_series
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.roles import Task
@@ -34,7 +35,7 @@ class Subject:
 
     def random(self) -> np.random.Generator:
         """A fresh generator, so that no check's result depends on which others ran."""
-        return np.random.default_rng(self.seed)
+        return generator(self.seed)
 
     @cached_property
     def rows(self) -> np.ndarray:
