@@ -127,6 +127,14 @@ def test_holidays_equal_the_calendar():
     assert found.rows() == [*expected, (None, None, None)]
 
 
+def test_the_table_stops_where_movable_feasts_are_unknown():
+    recipe = fw.Recipe([fw.Holidays("t", "IN")]).fit({"t": [date(2005, 5, 5)]})
+    with pytest.raises(fw.FoldwiseError, match="2001 to 2015"):
+        recipe.transform({"t": [date(2000, 1, 1)]})
+    with pytest.raises(fw.FoldwiseError, match="incomplete in 1990"):
+        features(fw.Holidays("t", "IN", years=(1990, 2010)), t=[date(2005, 5, 5)])
+
+
 def test_a_date_past_the_holiday_table_raises():
     recipe = fw.Recipe([fw.Holidays("t", "FR")]).fit({"t": [date(2020, 5, 5)]})
     assert recipe.transform_one({"t": date(2030, 7, 14)}).tolist() == [1, 0, 0]

@@ -141,7 +141,7 @@ def test_a_selector_drops_columns_and_leaves_plain_expressions():
         ([fw.Transformer("a", PLSRegression(1))], {}, "supervised=True"),
         ([fw.Transformer("a", TargetEncoder())], {"time": "c"}, "with time="),
         ([fw.TargetEncode("a"), fw.Transformer("a", TargetEncoder())], {}, "would leak"),
-        ([fw.Transformer(["a", "c"], make_pipeline(BEST_BY_ROW_COUNT))], {}, "mean different things"),
+        ([fw.Transformer(["a", "c"], make_pipeline(BEST_BY_ROW_COUNT), supervised=True)], {}, "mean different things"),
     ],
 )
 def test_bad_input_is_named(steps, options, message):

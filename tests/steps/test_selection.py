@@ -87,6 +87,12 @@ def test_the_best_of_a_wide_sparse_block_equal_scikit_learn():
     assert (best != SelectKBest(k=50).fit_transform(wide, messages["label"])).nnz == 0
 
 
+@pytest.mark.parametrize("step", [fw.SelectBest(k=1), fw.DropRedundant()])
+def test_numbers_too_large_to_square_are_named(step):
+    with pytest.raises(fw.FoldwiseError, match=r"column 'huge'.*too large"):
+        kept([step], {"x": [3, 5, 1], "huge": [1e300, -1e300, 3]}, [1, 2, 3])
+
+
 def test_choosing_from_noise_scores_no_better_than_chance():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(100, 500)), np.arange(100) % 2

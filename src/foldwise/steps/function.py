@@ -86,27 +86,32 @@ class Call(Kernel):
         return Type.NUMBER if found is Type.TEXT and getattr(results, "null_count", 0) == len(results) else found
 
     def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
-        wanted = Input(self.output, self.returns or Type.NUMBER)
         if self.vectorised:
-            return enter(self._results([plain(value) for value in values]), wanted)
+            return self._entered(self._results([plain(value) for value in values]))
         grouping = Grouping.of(values)
         if not grouping.complete:  # the function must not meet a value that no row has
             grouping = Grouping.of([plain(value) for value in values])
-        return Coded(grouping.codes, plain(enter(self._results(grouping.levels.columns), wanted)))
+        return Coded(grouping.codes, plain(self._entered(self._results(grouping.levels.columns))))
 
     def row(self, tables: Mapping[str, Any]) -> Callable[..., Any] | None:
         if self.vectorised or not {*self.takes, self.returns} <= {Type.NUMBER, Type.TEXT}:
             return None
-        wanted, is_text = Input(self.output, self.returns or Type.NUMBER), self.returns is Type.TEXT
+        is_text = self.returns is Type.TEXT
 
         def feature(*values: Any) -> Any:
             result = self._one(tuple(value if value == value else None for value in values))
             if type(result) is str if is_text else type(result) is float and math.isfinite(result):
                 return result
-            (entered,) = plain(enter(from_objects([result]), wanted)).tolist()
+            (entered,) = plain(self._entered(from_objects([result]))).tolist()
             return entered
 
         return feature
+
+    def _entered(self, results: Stored) -> Value:
+        try:
+            return enter(results, Input(self.output, self.returns or Type.NUMBER))
+        except FoldwiseError as error:
+            raise FoldwiseError(f"{self.described} returned another type; state one with returns=. {error}") from None
 
     def _results(self, columns: Sequence[Plain]) -> Stored:
         if not self.vectorised:

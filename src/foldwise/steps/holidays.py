@@ -1,8 +1,9 @@
 """Public holidays, as a table with an entry for each day of a range of years."""
 
 import functools
+import warnings
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,10 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import lookup
 from foldwise.program.expression import EPOCH, Expr
 from foldwise.program.moments import Moments
-from foldwise.program.operations import Type
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns
 from foldwise.program.step import Outputs
-from foldwise.steps.clocks import read_clock, units_since_1970
+from foldwise.steps.clocks import calendar, read_clock, units_since_1970
 from foldwise.steps.conversion import Conversion
 
 SPARE_YEARS = 10
@@ -41,17 +41,21 @@ class Holidays(Conversion):
     zone: str | None = None
 
     def check(self) -> None:
-        known = self._known_years()
-        years = self.years
-        if years is not None and not (np.shape(years) == (2,) and set(years) <= set(known) and years[0] <= years[1]):
+        known, years = self._known_years(), self.years
+        if years is None:
+            return
+        if not (np.shape(years) == (2,) and set(years) <= set(known) and years[0] <= years[1]):
             raise FoldwiseError(f"years must be a first and a last year from {known[0]} to {known[-1]}, not {years!r}")
+        for year in years:
+            if gap := _year(self.country, self.region, year).gap:
+                raise FoldwiseError(f"the calendar of {self.country} is incomplete in {year}: {gap}")
 
     async def convert(self, name: str, x: Expr, scope: Scope) -> Outputs:
         clock = await read_clock(name, x, scope, self.zone)
         first, last = map(int, self.years or await self._years_around(clock))
         scope.note(name, years=[first, last])
         days = np.arange(_day_number(date(first, 1, 1)), _day_number(date(last + 1, 1, 1)))
-        found = [day for year in range(first - 1, last + 2) for day in _holidays(self.country, self.region, year)]
+        found = [day for year in range(first - 1, last + 2) for day in _year(self.country, self.region, year).days]
         holidays = np.unique([-np.inf, *found, np.inf])
         position = units_since_1970(clock) - days[0]
         rule = f"it should lie in the years {first} to {last}, which the table of holidays covers (see years=)"
@@ -65,16 +69,16 @@ class Holidays(Conversion):
         }
 
     async def _years_around(self, clock: Expr) -> tuple[int, int]:
-        known, seen = self._known_years(), await Moments(clock.retyped(Type.NUMBER))
-        if not seen.count:
-            return known[0], known[-1]
-        years = np.array([seen.min, seen.max]).astype("datetime64[us]").astype("datetime64[Y]").astype(int) + EPOCH.year
-        first, last = np.clip(np.add(years, [-SPARE_YEARS, SPARE_YEARS]), known[0], known[-1])
-        return first, last
+        years, seen = list(self._known_years()), await Moments(calendar(clock, "year"))
+        if seen.count:
+            years = [year for year in years if seen.min - SPARE_YEARS <= year <= seen.max + SPARE_YEARS]
+        if not (complete := [year for year in years if not _year(self.country, self.region, year).gap]):
+            raise FoldwiseError(f"no holidays of {self.country} are known near the year {seen.min:.0f}")
+        return complete[0], complete[-1]
 
     def _known_years(self) -> range:
-        calendar = _calendar(self.country, self.region)
-        return range(calendar.start_year, calendar.end_year + 1)
+        known = _calendar(self.country, self.region)
+        return range(known.start_year, known.end_year + 1)
 
 
 def _calendar(country: str, region: str | None, year: int | None = None) -> Any:
@@ -87,9 +91,16 @@ def _calendar(country: str, region: str | None, year: int | None = None) -> Any:
         raise FoldwiseError(f"no holidays are known for {place}. Give ISO 3166 codes, such as 'US' and 'CA'") from None
 
 
+class _Year(NamedTuple):
+    days: list[int]
+    gap: str | None  # the package's warning, where it lacks a year's movable feasts
+
+
 @functools.cache
-def _holidays(country: str, region: str | None, year: int) -> list[int]:
-    return [_day_number(day) for day in _calendar(country, region, year)]
+def _year(country: str, region: str | None, year: int) -> _Year:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        days = [_day_number(day) for day in _calendar(country, region, year)]
+    return _Year(days, next((str(x.message) for x in caught or () if x.category is UserWarning), None))
 
 
 def _day_number(day: date) -> int:

@@ -71,7 +71,8 @@ class Impute(ColumnStep):
         values = await typical_by(group, len(groups), x, strategy)
         if x.type is Type.TEXT:
             return x.fill_null(lookup_text(group, [*values.to_pylist(), None]))
-        scope.note(name, by_group=ByLevel(groups, values))
+        if x.type not in TEMPORAL:
+            scope.note(name, by_group=ByLevel(groups, values))
         fill = lookup(group, np.append(values, np.nan))
         fractional = x.type is Type.BOOLEAN and (values % 1 > 0).any()
         return x.fill_null(fill if fractional else fill.retyped(x.type or Type.NUMBER))

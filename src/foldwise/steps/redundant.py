@@ -76,6 +76,7 @@ class Likeness(Statistic[_Alike]):
     blocks: tuple[Expr, ...]
     piecewise = True
 
+    @np.errstate(all="ignore")
     def summarise(self, rows: Rows) -> _Alike:
         table = Matrices.of(rows, self.blocks)
         sums, counts = np.zeros((2, len(table.places)))
@@ -107,6 +108,7 @@ class FilledProducts(Statistic[Products]):
     centres: tuple[float, ...]
     piecewise = True
 
+    @np.errstate(all="ignore")
     def summarise(self, rows: Rows) -> tuple[int, Floats, Floats]:
         table = Matrices.of(rows, self.blocks)
         dense, sparse = table.dense, table.sparse_with(np.nan_to_num(table.sparse.data))
@@ -122,6 +124,7 @@ class FilledProducts(Statistic[Products]):
     def merge(self, parts: Sequence[tuple[int, Floats, Floats]]) -> tuple[Any, ...]:
         return tuple(map(sum, zip(*parts, strict=True)))
 
+    @np.errstate(all="ignore")
     def finish(self, summary: tuple[int, Floats, Floats]) -> Products:
         count, sums, products = summary
         return Products(count, sums / count + self.centres, products - np.outer(sums, sums / count))
@@ -156,6 +159,9 @@ async def _correlations(numbers: Mapping[str, Expr], means: Floats) -> Floats:
             "Pass max_correlation=None, or put SelectBest first"
         )
     products = (await FilledProducts(in_blocks(numbers), tuple(means.tolist()))).centred
+    for name, squares in zip(numbers, products.diagonal(), strict=True):
+        if not np.isfinite(squares):
+            raise FoldwiseError(f"column {name!r} holds numbers too large to square; take their log first")
     # One value among nulls is left with nothing but the rounding of its mean.
     varies = products.diagonal() > np.square(_ROUNDING * means)
     lengths = np.sqrt(np.where(varies, products.diagonal(), np.inf))

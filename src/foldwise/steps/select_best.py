@@ -49,9 +49,14 @@ class SelectBest(Step):
             overall = await Totals((), y, weight=weight)
             y = y - ratio(overall.measures["sum"][0], overall.count)[0]
         scores = await Relevance(in_blocks(columns), y, len(target.classes), literal(1) if weight is None else weight)
+        names = list(columns)
+        if np.isnan(scores).any():
+            name = names[np.isnan(scores).argmax()]
+            raise FoldwiseError(
+                f"column {name!r} or the target holds numbers too large to square; take their log first"
+            )
         # Rounded, so that columns that tie in exact arithmetic do so however the rows were partitioned.
         best = np.argsort(-scores.astype(np.float32), kind="stable")[: self.k]
-        names = list(columns)
         for position in best:
             scope.note(names[position], score=float(scores[position]))
         scope.drop(columns.keys() - {names[position] for position in best})
@@ -76,6 +81,7 @@ class Relevance(Statistic[Floats]):
     weight: Expr
     piecewise = True
 
+    @np.errstate(all="ignore")
     def summarise(self, rows: Rows) -> _Sums:
         y, table = rows.numbers(self.y), Matrices.of(rows, self.blocks)
         weights, y = np.where(np.isnan(y), 0, rows.numbers(self.weight)), np.nan_to_num(y)
@@ -88,6 +94,7 @@ class Relevance(Statistic[Floats]):
         counts, means, squares, seen, products = map(table.joined, dense, sparse)
         return _Sums(counts, means, squares, seen, products, totals if self.classes else y @ outcomes)
 
+    @np.errstate(all="ignore")
     def merge(self, parts: Sequence[_Sums]) -> _Sums:
         def total(field: str) -> Any:
             return sum(getattr(part, field) for part in parts)
@@ -97,10 +104,12 @@ class Relevance(Statistic[Floats]):
         products = total("products") + sum((part.means - means)[:, None] * part.outcomes for part in parts)
         return _Sums(total("counts"), means, squares, total("outcomes"), products, total("norms"))
 
+    @np.errstate(all="ignore")
     def finish(self, summary: _Sums) -> Floats:
         varies = summary.squares > summary.counts * np.square(_ROUNDING * summary.means)
         explained = ratio(np.square(summary.products), summary.norms).sum(axis=1)
-        return np.nan_to_num(ratio(explained, np.where(varies, summary.squares, 0)))
+        overflowed = ~np.isfinite(summary.squares + explained + summary.norms.sum())
+        return np.where(overflowed, np.nan, ratio(explained, np.where(varies, summary.squares, 0)))
 
 
 def _of_dense(matrix: Floats, weights: Floats, outcomes: Any, totals: Floats) -> tuple[Floats, ...]:
