@@ -37,8 +37,9 @@ def candidates(study: Study, leaks: Sequence[str]) -> dict[str, Model]:
         shared, stated = recipe(own), study.names.get("model")
         pairs = [("recipe", shared, kind) for kind in (kinds if plan.model or stated is None else [stated])]
     else:
-        builders = {"auto": fw.auto} if plan.quick else {"auto": fw.auto, "discover": fw.discover}
-        pairs = [(name, recipe(build(kind).steps), kind) for name, build in builders.items() for kind in kinds]
+        pairs = [("auto", recipe([fw.Auto(model=kind)]), kind) for kind in kinds]
+        if not plan.quick:
+            pairs += [("discover", recipe([fw.Discover(model=kind, progress=False)]), kind) for kind in kinds]
     options = {"positive": study.settings.problem.positive, "target_transform": plan.target_transform}
     return {
         f"{name} + {kind if isinstance(kind, str) else type(kind).__name__}": Model.of(steps, kind, **options)

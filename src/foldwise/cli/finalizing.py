@@ -18,7 +18,9 @@ from foldwise.report.gather import about_model, rows_of
 def finalize_run(folder: str, force: bool, trusted: list[str]) -> None:
     contents = run_folder.read_contents(folder)
     if contents.test:
-        print(f"{folder} is already final. {contents.test['summary']}")
+        shared = len(run_folder.spent_on(contents.test["fingerprint"], folder)) > 1 and not contents.test["optimistic"]
+        caution = " The rows have since scored another model, so the better of the two figures is optimistic." * shared
+        print(f"{folder} is already final. {contents.test['summary']}{caution}")
         return
     run = str(Path(folder).expanduser().resolve())
     study = _reopened(contents)
@@ -37,6 +39,7 @@ def finalize_run(folder: str, force: bool, trusted: list[str]) -> None:
     with working("Refitting on all rows"):
         model = holdout.refit(model)
         test = {name: getattr(found, name) for name in ("metric", "score", "error", "rows", "optimistic", "summary")}
+        test["fingerprint"] = holdout.fingerprint
         test["metrics"] = {row["metric"]: row["score"] for row in rows_of(found.frame)}
         warnings = [found.summary] * found.optimistic + contents.warnings
         contents = replace(contents, test=test, warnings=warnings, **about_model(model, holdout.X))

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from foldwise.atomic import publishing
 from foldwise.cli.files import Spelling, save_model
@@ -29,9 +28,7 @@ def publish(
 ) -> list[str]:
     """Writes all the files or none, and gives their names."""
     with publishing(folder, superseding=[REPORT]) as drafts:
-        with TemporaryDirectory(dir=drafts) as inner:  # saving locks its folder, and `drafts` is locked already
-            save_model(model, Path(inner) / MODEL, spelling)
-            (Path(inner) / MODEL).replace(drafts / MODEL)
+        save_model(model, drafts / MODEL, spelling)
         if recipe is not None:
             (drafts / RECIPE).write_text(recipe, "utf-8")
         (drafts / SUMMARY).write_text(json.dumps(asdict(contents), indent=1, ensure_ascii=False) + "\n", "utf-8")

@@ -29,7 +29,7 @@ from foldwise.recipe.profile import Profile
 from foldwise.recipe.recipe import Recipe
 from foldwise.recipe.training import Layout, Training, check_nulls
 
-_DERIVED = ("linear", "_scores", "_row_function", "outcome")
+_DERIVED = ("linear", "_scores", "_row_function", "_classes_with_probabilities", "outcome")
 
 
 class Model(Pipeline):
@@ -89,8 +89,8 @@ class Model(Pipeline):
 
     def predict_proba(self, X: Any) -> Floats:  # type: ignore[override]
         """A column for each of `classes_`."""
-        self._check_probabilities()
-        return self.expect(X)[:, np.argsort(self.outcome.classes)]
+        order = np.argsort(self._classes_with_probabilities)
+        return self.expect(X)[:, order]
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """The class or the number for one row, given as a dict with None for missing values."""
@@ -101,9 +101,7 @@ class Model(Pipeline):
 
     def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
         """The probability of each class for one row."""
-        if not self.outcome.classes:
-            self._check_probabilities()
-        return dict(zip(self.outcome.classes, self._row_function(row), strict=True))
+        return dict(zip(self._classes_with_probabilities, self._row_function(row), strict=True))
 
     def predictions(self, X: Any) -> Any:
         """A Polars frame of the `id` and `keep` columns that X has, `prediction`, and `probability_<class>` columns.
@@ -263,9 +261,11 @@ class Model(Pipeline):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This Model is not fitted yet. Call fit first.")
 
-    def _check_probabilities(self) -> None:
-        if not self.gives_probabilities:
+    @cached_property
+    def _classes_with_probabilities(self) -> tuple[Any, ...]:
+        if not (self.outcome.classes and self.gives_probabilities):
             raise FoldwiseError(f"{type(self.estimator).__name__} gives no probabilities.")
+        return self.outcome.classes
 
     # What scikit-learn expects of a predictor.
 
