@@ -50,6 +50,16 @@ def test_a_ratio_of_the_target_is_the_leak_and_its_divisor_is_kept(random):
     assert (audit.leaks, audit.suspects) == (["rate"], ["area"])
 
 
+def test_amounts_that_exclude_each_other_are_not_leaks(random):
+    side, amount = random.integers(3, size=ROWS), random.integers(1, 99, ROWS)
+    assert fw.audit({"gain": amount * (side == 0), "gained": side == 0}, amount * (side == 1)).leaks == []
+
+
+def test_a_precondition_of_the_rare_class_is_not_a_leak(random):
+    exempt = random.random(ROWS) < 0.48
+    assert fw.audit({"exempt": exempt}, ~exempt & (random.random(ROWS) < 0.3)).leaks == []
+
+
 def test_two_scores_decide_a_win(random):
     home, away, crowd = random.poisson(3, (3, ROWS))
     assert fw.audit({"home": home, "away": away, "crowd": crowd}, home > away).leaks == ["home", "away"]

@@ -93,6 +93,10 @@ def _reversals(position: np.ndarray, target: Column) -> int:
     return int((np.diff(np.sort(position * span + target.codes) % span) < 0).sum())
 
 
+def _distinct_pairs(column: Column, target: Column) -> int:
+    return len(np.unique(column.codes * (target.levels + 1) + target.codes))
+
+
 def _orders_beyond_chance(column: Column, target: Column) -> bool:
     """Besides chance, this rules out a flag on a few extreme rows, such as the one mansion in a town."""
     spread = 1 - column.counts.max() / len(column.codes)
@@ -104,8 +108,12 @@ def _same_order(column: Column, target: Column) -> Iterator[Finding]:
         return
     agreement = correlation(column.ranks, target.ranks)
     reversals = _reversals(column.codes if agreement > 0 else column.levels - column.codes, target)
-    allowed = _MOST_REVERSALS * min(column.levels, target.levels) if abs(agreement) >= _NOISY_CORRELATION else 0
-    if reversals <= allowed:
+    if abs(agreement) >= _NOISY_CORRELATION:
+        sorts = reversals <= _MOST_REVERSALS * min(column.levels, target.levels)
+    else:
+        # Two amounts that are never both above zero have no reversals either, so one must determine the other.
+        sorts = not reversals and _distinct_pairs(column, target) == max(column.levels, target.levels)
+    if sorts:
         yield _finding(
             column,
             True,
@@ -118,7 +126,7 @@ def _bands(column: Column, target: Column) -> Iterator[Finding]:
     if column.levels * _ROWS_A_LEVEL > len(column.codes) or not _orders_beyond_chance(column, target):
         return
     position = group_means(column.codes, target.ranks).argsort().argsort()
-    if not _reversals(position[column.codes], target):
+    if not _reversals(position[column.codes], target) and _distinct_pairs(column, target) == target.levels:
         commonest = column.counts.argmax()
         band = target.values[column.codes == commonest]
         evidence = (

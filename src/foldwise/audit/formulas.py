@@ -139,7 +139,13 @@ def _fit(terms: list[_Term], target: _Term, write: Callable[[list[_Term], np.nda
     agree = errors <= 3.5
     unusual = target.values != np.median(target.values)
     exact = min(agree.mean(), agree[unusual].mean()) >= _LEAST_AGREEMENT and np.mean(errors[agree] ** 2) <= 1.5
-    columns = list(dict.fromkeys(column for term in terms for column in term.columns))
+    # A term smaller than the rounding is a bystander that happens to predict the rounding.
+    needed = [
+        term
+        for term, weight in zip(terms, fit.weights, strict=True)
+        if abs(weight) * term.values.std() >= np.median(rounding) / 2
+    ]
+    columns = list(dict.fromkeys(column for term in needed for column in term.columns))
     equation = f"{target.name} = {write(terms, fit.weights, fit.intercept)}"
     if exact:
         return _Formula(columns, True, f"{equation}, up to rounding, in {agree.sum():,} of {rows:,} rows tried.")

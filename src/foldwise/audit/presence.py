@@ -70,6 +70,8 @@ def _gives_away(column: Column, sign: _Sign, labels: np.ndarray, target: Column)
         return
     pure = rows - hits <= _STRAY_SHARE * rows * (1 - share)
     demonstrated = coverage >= (sign.leak_if_pure if pure else sign.leak_if_nearly_pure)
+    if sign.leak_if_nearly_pure == _NEVER and share > 0.5:
+        demonstrated &= coverage >= 0.9  # a precondition of the rare class rules it out honestly
     outcome = target.show_level(label) if label else f"not {target.show_level(target.counts.argmax())}"
     evidence = (
         f"Where it {sign.wording}, the target is {outcome} in {hits:,} of {rows:,} rows, against {share:.1%} overall. "

@@ -138,7 +138,8 @@ def _own_label(
                     alone[name] += changed.sum() - changed[partner] == 1
         leaking = [name for name in base if _follows_label(np.array(moves[name]), alone[name], len(base))]
         if leaking:
-            evidence = f"Changing a row's label moved its own {leaking[0]} with it in {len(moves[leaking[0]])} of {len(swaps)} tries."
+            name = leaking[0]
+            evidence = f"Changing a row's label moved its own {name} in {len(moves[name])} of {len(swaps)} tries."
             yield Finding(tuple(leaking), "own label", "leak", evidence, _OWN_LABEL_FIX)
 
 

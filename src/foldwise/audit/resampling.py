@@ -13,8 +13,8 @@ _LEAST_SHARE = 0.2
 _LOPSIDED = 4  # how many times commoner copies must be in one class than in the rest
 _BEYOND_CHANCE = 0.02
 _LEAST_Z = 5
-_QUERIES = 60
-_NEIGHBOURS = 12
+_QUERIES = 100
+_NEIGHBOURS = 28
 _MOST_COORDINATES = 30
 _MOST_CLASSES_TO_SEARCH = 5
 
