@@ -20,19 +20,21 @@ from foldwise.search.profile import Kind
 from foldwise.search.searcher import LINEAR, MIN_CERTAINTY, Budget, Finding, Searcher
 from foldwise.search.shapes import learn_shapes
 from foldwise.search.survey import Survey, survey_of
+from foldwise.search.windows import candidate_windows
 from foldwise.steps import additive
 from foldwise.steps.additive import AdditiveScore
+from foldwise.steps.choose import Drop
 
 _MIN_ROWS = 50
 _SCORE_INDICATORS, _SCORE_COMPONENTS = 5_000, 64
 
 
 class Discover(Step):
-    """Runs `Auto`'s steps and those of the features that a search finds. `describe()` gives each one's formula and gain.
+    """Runs `Auto`'s steps and adds the features that a search finds. `describe()` gives their formulas and gains.
 
     Args:
         model, overrides: As for `Auto`.
-        budget: How many candidates may be cross-validated. It counts work, so a seed gives the same result anywhere.
+        budget: How many candidates may be fitted. It counts work, so a seed gives the same result anywhere.
         max_terms: How many may be kept. A term may have several columns, as a product of splines does.
         time_limit: Seconds after which no further candidate is tried. The result then depends on the machine.
         progress: Whether to print a line for each round. By default, only to a terminal.
@@ -41,7 +43,7 @@ class Discover(Step):
     columns: Columns = everything()
     model: Any = "linear"
     overrides: Mapping[str, Kind] | None = None
-    budget: int = 200
+    budget: int = 300
     max_terms: int = 40
     time_limit: float | None = None
     progress: bool | None = None
@@ -56,16 +58,19 @@ class Discover(Step):
     async def fit(self, scope: Scope) -> None:
         budget = Budget(self.budget, self.max_terms, time.monotonic() + (self.time_limit or math.inf))
         target = await target_of(scope)
-        survey = await survey_of(scope, self.columns, needs_of(self.model), self.overrides)
+        chosen = list(scope.select(self.columns))
+        windows = await _made_by(await candidate_windows(scope), scope)
+        survey = await survey_of(scope, chosen, needs_of(self.model), self.overrides)
         problem = await problem_of(scope, survey.rows)
         if problem:
             await learn_shapes(survey, problem)
         if not problem or problem.height < _MIN_ROWS or not (self.budget and self.max_terms):
+            await survey.run([Drop(windows)])
             return await treat(survey)
         searcher = Searcher(survey, problem, budget)
-        searcher.run(self._report)
-        await _add(survey, searcher, len(target.classes) <= additive.MAX_CLASSES)
-        return None
+        searcher.run(windows, self._report)
+        await survey.run([Drop([name for name in windows if name not in searcher.columns])])
+        return await _add(survey, searcher, len(target.classes) <= additive.MAX_CLASSES)
 
     def _report(self, text: str) -> None:
         if sys.stderr.isatty() if self.progress is None else self.progress:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations, permutations, product
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,9 +22,9 @@ from foldwise.steps.groups import Frequency, GroupStats
 from foldwise.steps.keys import Cross
 from foldwise.steps.target_encode import TargetEncode
 
-_BINS = 12
+T = TypeVar("T")
+_BINS, _PAIR_BINS = 12, 4
 _NUMBERS, _KEYS, _GROUPED_NUMBERS = 12, 12, 6  # how many of the most relevant variables are combined
-_RIVALS = 3
 _COMPARABLE = 5  # numbers are added and subtracted only if their deviations are within this factor
 _MIN_CROSS_CELLS = 100  # a smaller cross is better served by a term
 _GRIDS = (30, 100, 300)
@@ -49,6 +50,11 @@ def _derived(name: str, text: str, formula: Expr, *sources: str, curved: bool = 
     return Formula(text, sources, lambda free: [Derive({free(name): formula})], curved)
 
 
+def existing(name: str) -> Formula:
+    """A column that is there already, but must earn its place."""
+    return Formula(name, (name,), lambda free: [])
+
+
 def powers(variable: Variable) -> list[Formula]:
     """Rivals to a spline that are easier to read."""
     name, x, least = variable.name, col(variable.name), float(variable.profile.present[0])
@@ -63,17 +69,15 @@ def powers(variable: Variable) -> list[Formula]:
 
 
 def arithmetic(variables: Sequence[Variable], tried: Collection[object], residuals: Residuals) -> list[list[Formula]]:
-    """For each promising pair of numbers, best first, its most promising formulas."""
-    numbers = [x for x in variables if x.numeric and x.profile.distinct > 4][:_NUMBERS]
+    """The formulas of each pair of numbers that promises an interaction, best pair first."""
+    numbers = [x for x in variables if x.numeric and x.profile.distinct > _PAIR_BINS][:_NUMBERS]
     pairs = []
     for first, second in combinations(numbers, 2):
-        rivals = [
-            (residuals.evidence(binned(values, _BINS)).promise, formula)
-            for formula, values in _operations(first, second)
-            if formula.text not in tried
-        ]
-        pairs.append(_promising(rivals)[:_RIVALS])
-    return [[formula for _, formula in rivals] for rivals in sorted(filter(None, pairs), key=lambda x: -x[0][0])]
+        rivals, values = zip(*_operations(first, second), strict=True)
+        if rivals[0].text not in tried:
+            cells = [crossed(first.cells(_PAIR_BINS), second.cells(_PAIR_BINS)), *(binned(x, _BINS) for x in values)]
+            pairs.append((max(residuals.evidence(x).promise for x in cells), list(rivals)))
+    return _promising(pairs)
 
 
 def _operations(first: Variable, second: Variable) -> Iterator[tuple[Formula, Floats]]:
@@ -127,7 +131,7 @@ def encodings(
     promises = [
         (residuals.evidence(cells).promise, formula) for formula, cells in candidates if formula.text not in tried
     ]
-    return [formula for _, formula in _promising(promises)]
+    return _promising(promises)
 
 
 def _of_cross(keys: tuple[Variable, ...]) -> Iterator[tuple[Formula, Positions]]:
@@ -171,5 +175,5 @@ def _within_group(number: Variable, key: Variable) -> tuple[Formula, Positions]:
     return formula, binned(number.values - means[key.codes], _BINS)
 
 
-def _promising(scored: Sequence[tuple[float, Formula]]) -> list[tuple[float, Formula]]:
-    return sorted((item for item in scored if item[0] > 0), key=lambda item: -item[0])
+def _promising(scored: Sequence[tuple[float, T]]) -> list[T]:
+    return [item for promise, item in sorted(scored, key=lambda pair: -pair[0]) if promise > 0]

@@ -28,8 +28,9 @@ _ID_SHARE = 0.95  # of rows with a value of their own
 _TEXT_SHARE, _TEXT_WORDS, _PROSE_WORDS, _LABEL_WORDS = 0.5, 2.5, 8, 1.5
 _HEAVY_SKEW = 2.5
 _TAIL = 0.002
-_FAR = 5  # deviations
+_FAR = 7  # deviations
 _INSPECTED_LEVELS = 200
+_WIDE_BLOCK = 200  # a narrower result of a kernel, such as a window, is a set of ordinary numbers
 _ID_NAME = re.compile(r"(^|_)(id|uuid|key)$|^id_|^(index|row|row_(number|num|nr)|unnamed_0|)$")
 _CODE_NAME = re.compile(r"(^|_)(id|key|code|zip|zipcode|postcode|sku)$|^(id|zip)_")
 _DECIMAL = r"^\s*[-+]?(\d+\.?\d*|\.\d+)\s*$"
@@ -49,6 +50,12 @@ class Profile:
     coded: bool = False  # a number that is also treated as a category
     curved: bool = True  # a straight line may not do
     present: Floats = field(default_factory=lambda: np.empty(0))  # the sample's numbers, ascending
+    counts: Floats = field(default_factory=lambda: np.empty(0))  # the rows of each level of a category
+
+    def repeats_beyond(self, frequent: int) -> float:
+        """The share of rows whose level recurs, but is not among so many of the most frequent."""
+        rest = np.sort(self.counts)[:-frequent]
+        return float(rest[rest > 1].sum() / self.counts.sum())
 
     @property
     def compact(self) -> bool:
@@ -89,7 +96,7 @@ async def profile(name: str, x: Expr, rows: Batch, kind: Kind | None = None) -> 
         return Profile(kind, "as asked")
     if x.type is Type.OTHER:
         return Profile("drop", "lists, structs or bytes")
-    if x.op == "pick":
+    if x.op == "pick" and (x.args[0].op == "scatter" or x.args[0].params["width"] > _WIDE_BLOCK):
         return Profile("keep", "already encoded")
     found = await (_of_text(name, x, rows) if x.type is Type.TEXT else _of_numbers(name, x, rows))
     if kind is None or found.kind == "constant":
@@ -100,6 +107,10 @@ async def profile(name: str, x: Expr, rows: Batch, kind: Kind | None = None) -> 
 def words_of(name: str) -> str:
     """A column's name in snake case."""
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+def is_code_name(name: str) -> bool:
+    return bool(_CODE_NAME.search(words_of(name)))
 
 
 def profile_of_numbers(name: str, x: Expr, rows: Batch) -> Profile:
@@ -120,10 +131,10 @@ async def _of_numbers(name: str, x: Expr, rows: Batch) -> Profile:
         return replace(found, kind="date", what="date")
     if x.type is Type.CATEGORY:
         return replace(found, kind="category", what="category")
-    words, whole = words_of(name), distinct > 2 and bool((present == np.floor(present)).all())
-    if whole and _ID_NAME.search(words) and _unique(distinct, len(present)):
+    whole = distinct > 2 and bool((present == np.floor(present)).all())
+    if whole and _ID_NAME.search(words_of(name)) and _unique(distinct, len(present)):
         return replace(found, kind="id", what="id")
-    if whole and _CODE_NAME.search(words):
+    if whole and is_code_name(name):
         return replace(found, kind="category", what="numeric code")
     if distinct > FEW_LEVELS and present[0] >= 0 and _skew(present) > _HEAVY_SKEW:
         return replace(found, what="heavy-tailed number", heavy_tailed=True)
@@ -140,7 +151,7 @@ async def _of_text(name: str, x: Expr, rows: Batch) -> Profile:
     present = int(groups.count[: len(levels)].sum())
     distinct = len(with_null) if exact else MAX_TABLE_LEVELS + 1
     what = f"category of {distinct:,} levels" if exact else f"category of over {MAX_TABLE_LEVELS:,} levels"
-    found = Profile("category", what, distinct, len(levels) < len(with_null))
+    found = Profile("category", what, distinct, len(levels) < len(with_null), counts=groups.count)
     some = levels[:: len(levels) // _INSPECTED_LEVELS + 1].to_pylist()
     if format := _date_format(name, levels, some):
         return replace(found, kind="date", what="date as text", format=format)

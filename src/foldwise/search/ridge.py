@@ -15,7 +15,7 @@ from foldwise.search.problem import Problem
 from foldwise.steps.links import expected, losses
 
 PENALTIES = np.logspace(-1, 4, 21)
-_MIN_EVIDENCE = 3.0  # the log of a Bayes factor; weaker blocks are not worth cross-validating
+MIN_EVIDENCE = 5.0  # the log of a Bayes factor; the best of many useless blocks often comes near it
 _FIRST_ITERATIONS = 4
 _MIN_CURVATURE, _MIN_NOISE = 1e-3, 1e-4
 _SOFTMAX_DAMPING = 1.5  # classes share one curvature, which must be near the largest of theirs
@@ -86,24 +86,18 @@ class Ridge:
         if self.problem.task != "regression":
             self._solve(self._linearise(self.design @ self.fits[-1].coefficients))
 
-    def trial(self, block: sp.csr_matrix, penalty: float | None = None) -> Trial | None:
-        """What the block would gain, or None if the evidence is weak. By default the evidence picks its penalty."""
-        weighted = sp.csr_matrix(block.multiply(self.curvature[:, None]))
-        parts = [(weighted[rows].T.tocsr(), rows) for rows in self.problem.parts]
-        cross = np.stack([(left @ design).toarray() for (left, _), design in zip(parts, self._parts, strict=True)])
-        own = np.stack([(left @ block[rows]).toarray() for left, rows in parts])
-        response = np.stack([left @ self._response[rows] for left, rows in parts])
+    def evidence(self, block: sp.csr_matrix) -> float:
+        """The log of the Bayes factor for adding the block, which takes a fraction of the time of a trial."""
+        return self._best_penalty(*self._unexplained(self._products(block), -1)[1:])[1]
 
-        def unexplained(split: int) -> tuple[Floats, Floats, Floats]:
-            between, within, total = (np.tensordot(self.problem.trains[split], x, 1) for x in (cross, own, response))
-            left = _forward(self.fits[split].factor, between.T)
-            return left, within - left.T @ left, total - between @ self.fits[split].coefficients
-
-        on_all = unexplained(-1)
-        penalty, evidence = self._best_penalty(*on_all[1:], PENALTIES if penalty is None else np.array([penalty]))
-        if evidence < _MIN_EVIDENCE:
+    def trial(self, block: sp.csr_matrix) -> Trial | None:
+        """What the block would gain under the penalty that the evidence favours, or None if the evidence is weak."""
+        products = self._products(block)
+        on_all = self._unexplained(products, -1)
+        penalty, evidence = self._best_penalty(*on_all[1:])
+        if evidence < MIN_EVIDENCE:
             return None
-        remainders = [*map(unexplained, range(len(self.fits) - 1)), on_all]
+        remainders = [*(self._unexplained(products, split) for split in range(len(self.fits) - 1)), on_all]
         borders = [_border(fit, *rest, penalty) for fit, rest in zip(self.fits, remainders, strict=True)]
         coefficients, width = [border.coefficients for border in borders], self.design.shape[1]
         scores = self._out_of_fold(self.design, [x[:width] for x in coefficients])
@@ -121,6 +115,26 @@ class Ridge:
         self._set_design(sp.hstack([self.design, trial.block], format="csr"))
         self.penalties = np.append(self.penalties, np.full(new, trial.penalty))
         self.scores = trial.scores
+        if self.problem.task == "regression":
+            self.noise = np.clip(
+                np.square(self.residuals).sum() / np.square(self.problem.scored).sum(), _MIN_NOISE, self.noise
+            )
+
+    def _products(self, block: sp.csr_matrix) -> list[Floats]:
+        """For each part, the block's weighted products with the design, with itself and with the response."""
+        products = []
+        for rows, design in zip(self.problem.parts, self._parts, strict=True):
+            own = block[rows]
+            left = own.T.tocsr()
+            left.data = left.data * self.curvature[rows][left.indices]
+            products.append(((left @ design).toarray(), (left @ own).toarray(), left @ self._response[rows]))
+        return [np.stack(by_part) for by_part in zip(*products, strict=True)]
+
+    def _unexplained(self, products: list[Floats], split: int) -> tuple[Floats, Floats, Floats]:
+        """The block's border of a split's factor, and its Gram matrix and response once the design is taken out."""
+        between, within, total = (np.tensordot(self.problem.trains[split], x, 1) for x in products)
+        left = _forward(self.fits[split].factor, between.T)
+        return left, within - left.T @ left, total - between @ self.fits[split].coefficients
 
     def _set_design(self, design: sp.csr_matrix) -> None:
         self.design, self._parts = design, [design[rows] for rows in self.problem.parts]
@@ -171,12 +185,12 @@ class Ridge:
         by_split = (design @ np.hstack(coefficients)).reshape(self.problem.height, len(coefficients), -1)
         return by_split[np.arange(self.problem.height), self.problem.split]
 
-    def _best_penalty(self, gram: Floats, totals: Floats, choices: Floats) -> tuple[float, float]:
+    def _best_penalty(self, gram: Floats, totals: Floats) -> tuple[float, float]:
         spreads, directions = np.linalg.eigh(gram)
         spreads, signal = np.maximum(spreads, 0), np.square(directions.T @ totals).sum(axis=1) / self.noise
-        penalties = choices[:, None]
+        penalties = PENALTIES[:, None]
         evidence = (signal / (spreads + penalties) - totals.shape[1] * np.log1p(spreads / penalties)).sum(axis=1) / 2
-        return float(choices[evidence.argmax()]), float(evidence.max())
+        return float(PENALTIES[evidence.argmax()]), float(evidence.max())
 
 
 def _forward(factor: Floats, right: Floats, transposed: bool = False) -> Floats:

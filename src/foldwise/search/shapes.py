@@ -13,7 +13,7 @@ from foldwise.search.survey import Survey
 from foldwise.steps.derive import Derive
 
 _BINS = 12
-_CURVE_CERTAINTY, _CODE_CERTAINTY = 1.0, 3.0  # standard errors
+_CURVE_CERTAINTY, _CODE_CERTAINTY = 2.0, 3.0  # standard errors
 _ROWS_PER_CODE = 8
 _NEIGHBOURS = 4  # a code differs from the values next to it, where a curve does not
 _MAX_CODES = 4

@@ -128,10 +128,13 @@ async def _read_dates(survey: Survey) -> None:
     if time is not None and (seen := await profile(time, scope.column(time), survey.rows)).kind == "date":
         dates = {time: seen} | dates
     await scope.run([ParseDates(name, dates[name].format) for name in dates if scope.column(name).type not in TEMPORAL])
-    await survey.run([DateGap(*pair) for pair in combinations(reversed(list(dates)[:_MAX_GAP_DATES]), 2)])
-    for name in dates:
-        times = survey.rows.numbers(scope.column(name))
-        times = times[~np.isnan(times)]
+    sampled = {name: survey.rows.numbers(scope.column(name)) for name in dates}
+    present = {name: times[~np.isnan(times)] for name, times in sampled.items()}
+    earliest_first = sorted(
+        list(dates)[:_MAX_GAP_DATES], key=lambda name: present[name].sum() / (len(present[name]) or 1)
+    )
+    await survey.run([DateGap(*pair) for pair in combinations(earliest_first, 2)])
+    for name, times in present.items():
         span = np.ptp(times) if len(times) else 0
         cycles = [part for part, least in _LEAST_SPAN.items() if span >= least]
         cycles += ["hour"] if (times % DAY).any() else []

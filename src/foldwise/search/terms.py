@@ -90,7 +90,7 @@ def products(
         parent, single = divmod(place, len(singles))
         term = Term.of(*parents[parent].factors, *singles[single].factors)
         names = frozenset(term.names)
-        fresh = len(names) == len(term.factors) and names not in seen and term not in tried
+        fresh = len(names) == len(term.factors) and names not in seen and str(term) not in tried
         if fresh and term.width <= _MAX_WIDTH and all(uses[name] < _MAX_USES for name in names):
             seen.add(names)
             uses.update(names)
@@ -115,7 +115,7 @@ def refinements(kept: Sequence[Term], tried: Collection[object], residuals: Resi
 
 
 def _ranked(terms: Sequence[Term], tried: Collection[object], residuals: Residuals) -> list[tuple[Term, float]]:
-    promises = {term: residuals.evidence(term.cells()).promise for term in terms if term not in tried}
+    promises = {term: residuals.evidence(term.cells()).promise for term in terms if str(term) not in tried}
     return sorted(promises.items(), key=lambda item: -item[1])
 
 

@@ -27,6 +27,9 @@ from foldwise.steps.tfidf import Tfidf
 MAX_KNOTS = 12
 MAX_INDICATORS, MAX_INDICATORS_OF_MANY_ROWS = 300, 100  # for one column
 _WIDTH = 3_000  # shared by all splines, and again by all indicators of large categories
+# Shares of rows in levels that recur but get no indicator. Below the first, an encoding would only tell folds apart.
+_RARE, _SCATTERED = 0.02, 0.15
+_SMOOTHING = 5
 _NATIVE_LEVELS = 60
 _LABEL_TERMS, _TEXT_TERMS = 300, 3_000
 _LABEL_COMPONENTS, _TEXT_COMPONENTS = 12, 32
@@ -60,29 +63,41 @@ class Treatments:
 
     def for_linear(self, indicators: int | None = None, components: int | None = None) -> list[Step]:
         """Numbers with far values are scaled by their range, so that no row has a huge feature."""
-        numbers, heavy, categories = self._named("number"), self._heavy(), self._tabled()
-        compact = {name for name in self._say("scaled", numbers) if self.columns[name].compact}
-        if indicators is None:
-            shared = _WIDTH // (sum(self.columns[name].distinct > FEW_LEVELS for name in categories) or 1)
-            most = MAX_INDICATORS if self.rows < SAMPLE_ROWS else MAX_INDICATORS_OF_MANY_ROWS
-            indicators = max(FEW_LEVELS, min(shared, most))
-        large = [name for name in categories if self.columns[name].distinct > indicators]
-        encoded = _encodings(large, "target") if self.supervised and large else []
+        numbers = self._named("number")
+        splines, heavy = self._splines(), self._heavy()
+        compact = [name for name in self._say("scaled", numbers) if self.columns[name].compact]
         steps = [
-            *self._splines(),
+            *splines,
             Log(heavy, signed=True, keep_original=True),
-            TargetEncode(large if encoded else [], keep_original=True, skip_frequent=indicators),
-            Scale([name for name in numbers if name in compact]),
+            Scale(compact),
             Scale([name for name in numbers if name not in compact] + [f"{name}_log" for name in heavy], "minmax"),
-            Scale(encoded, "minmax"),
-            Spline(encoded, knots=4, degree=1, keep_original=True),
             *self._words(components, components),
-            Hash(self._hashed(), _BUCKETS),
-            OneHot(self._say("one-hot", [name for name in categories if name not in large]), unknown="ignore"),
-            OneHot(self._say("frequent levels one-hot", large), min_count=2, max_levels=indicators),
+            *self._indicators(indicators),
         ]
-        self._say("the rest target-encoded out of fold", large if encoded else [])
         return with_columns(steps)
+
+    def _indicators(self, most: int | None) -> list[Step]:
+        """No level gets both an indicator and an encoding, from which a model could work out its fold's labels."""
+        categories = {name: self.columns[name] for name in self._tabled()}
+        if most is None:
+            shared = _WIDTH // (sum(seen.distinct > FEW_LEVELS for seen in categories.values()) or 1)
+            most = MAX_INDICATORS if self.rows < SAMPLE_ROWS else MAX_INDICATORS_OF_MANY_ROWS
+            most = max(FEW_LEVELS, min(shared, most))
+        beyond = {name: seen.repeats_beyond(most) * self.supervised for name, seen in categories.items()}
+        scattered = self._say("target-encoded out of fold", [name for name in beyond if beyond[name] > _SCATTERED])
+        small = self._say("one-hot", [name for name, seen in categories.items() if seen.distinct <= most])
+        large = self._say("frequent levels one-hot", [name for name in categories if name not in scattered + small])
+        rare = self._say("the rest target-encoded out of fold", [name for name in large if beyond[name] > _RARE])
+        return [
+            TargetEncode(rare, _SMOOTHING, keep_original=True, skip_frequent=most),
+            TargetEncode(scattered, keep_original=True),
+            Scale(_encodings(rare + scattered, "target")),
+            Spline(_encodings(scattered, "target"), knots=4, degree=1, keep_original=True),
+            Drop(scattered),
+            Hash(self._hashed(), _BUCKETS),
+            OneHot(small, unknown="ignore"),
+            OneHot(large, min_count=2, max_levels=most),
+        ]
 
     def for_distance(self) -> list[Step]:
         categories = self._tabled()
@@ -93,7 +108,7 @@ class Treatments:
             Log(self._heavy(), signed=True),
             encode(large, keep_original=True),
             Scale(self._say("standardised", self._named("number"))),
-            Scale(_encodings(large, suffix) if large else []),
+            Scale(_encodings(large, suffix)),
             *self._words(_LABEL_COMPONENTS, _TEXT_COMPONENTS),
             Hash(self._hashed(), _BUCKETS),
             OneHot(self._say("one-hot", [name for name in categories if name not in large]), unknown="ignore"),
@@ -174,4 +189,4 @@ class Treatments:
 
 def _encodings(names: list[str], suffix: str) -> Columns:
     """A multiclass target gives an encoding for each class."""
-    return numeric() & starts_with(*(f"{name}_{suffix}" for name in names))
+    return numeric() & starts_with(*(f"{name}_{suffix}" for name in names)) if names else []

@@ -1,0 +1,57 @@
+"""Candidate history features: windows over the recipe's event tables, by the keys that they share with the rows."""
+
+import numpy as np
+
+from foldwise.engines.batch import Batch
+from foldwise.engines.history.table import Table
+from foldwise.program.operations import NUMERIC, Type
+from foldwise.program.scope import Scope
+from foldwise.program.times import time_of
+from foldwise.search.profile import is_code_name
+from foldwise.search.survey import SAMPLE_ROWS
+from foldwise.steps.history.window import Window
+from foldwise.steps.sampled_rows import sampled_rows
+
+_MAX_KEYS, _MAX_VALUES = 2, 3  # of one table
+_SPANS = ["1d", "7d", "30d", "90d", "all"]
+_SEQUENCE_SPANS = ["last 1", "last 5", "last 20", "all"]
+
+
+async def candidate_windows(scope: Scope) -> list[Window]:
+    tables = {name: x for name, x in scope.roles.tables.items() if isinstance(x, Table) and not x.timing.static}
+    if scope.roles.time is None or not tables:
+        return []
+    spans = _SEQUENCE_SPANS if (await time_of(scope)).type is Type.NUMBER else _SPANS
+    rows, windows = await sampled_rows(scope, SAMPLE_ROWS), []
+    for name, table in tables.items():
+        keys = _keys(table, scope, rows)
+        values = [column for column in _values(table, scope) if column not in keys][:_MAX_VALUES]
+        stats = ["count", "since_first", "since_last", *(["sum", "mean", "max"] if values else [])]
+        for key in keys[:_MAX_KEYS] or [None]:
+            prefix = f"{name}_by_{key}" if len(keys) > 1 else None
+            windows.append(Window(name, key, spans, values or None, stats, prefix=prefix))
+    return windows
+
+
+def _keys(table: Table, scope: Scope, rows: Batch) -> list[str | None]:
+    """Shared columns of text or codes, those with the most levels first."""
+    roles, levels = scope.roles, {}
+    for name in [*scope.state.features, *filter(None, [roles.group, roles.id]), *roles.keep]:
+        if name not in table.inputs or name in (table.timing.time, table.timing.known_at, roles.target):
+            continue
+        x = scope.column(name)
+        is_key = x.type is Type.TEXT or name in (roles.group, roles.id) or is_code_name(name)
+        if x.type is table.inputs[name].type and x.type in (Type.TEXT, Type.NUMBER):
+            count = len(rows.grouping((x,)).occurring)
+            only_link = x.type is Type.NUMBER and len(table.inputs.keys() & scope.state.features.keys()) == 1
+            if count > 1 and (is_key or (only_link and not np.any(rows.numbers(x) % 1 > 0))):
+                levels[name] = count
+    return [*sorted(levels, key=lambda name: -levels[name])]
+
+
+def _values(table: Table, scope: Scope) -> list[str]:
+    """The target is history only if the table says when it became known."""
+    timing = table.timing
+    barred = {timing.time, timing.known_at, scope.roles.target if not (timing.known_at or timing.delay) else None}
+    names = [name for name, x in table.inputs.items() if x.type in NUMERIC and name not in barred]
+    return sorted((name for name in names if not is_code_name(name)), key=lambda name: name != scope.roles.target)
