@@ -142,3 +142,9 @@ def test_the_splitter_follows_the_roles(roles):
         if "time" in roles:
             gap = test[roles["time"]].min() - train[roles["time"]].max()
             assert gap.total_seconds() > 9 * 86_400 if "horizon" in roles else gap > 0
+
+
+def test_a_null_level_among_others_keeps_its_rows():
+    steps = [fw.Derive(x=fw.when(fw.col("x") != "b").then(fw.col("x"))), fw.TargetEncode(smoothing=0)]
+    X = {"x": list("abcabc")}
+    assert fw.Recipe(steps).fit(X, [1, 2, 3, 1, 2, 3]).transform(X)["x"].to_list() == [1, 2, 3, 1, 2, 3]

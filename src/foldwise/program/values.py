@@ -120,7 +120,7 @@ def encode(value: Value) -> Coded:
         if value.distinct:
             return value
         merged = encode(value.levels)
-        unchanged = len(merged.levels) == len(value.levels)
+        unchanged = np.array_equal(merged.codes, np.arange(len(value.levels)))
         return Coded(value.codes if unchanged else merged.codes.take(value.codes), merged.levels, True, value.complete)
     numbers = isinstance(value, np.ndarray)
     # Adding 0 folds -0.0 into 0.0, which Arrow would hash apart.
