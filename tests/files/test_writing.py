@@ -55,6 +55,15 @@ def test_an_unknown_suffix_and_an_overfull_sheet_are_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_damaged_parquet_input_is_one_message(tmp_path):
+    pl.select(x=pl.int_range(50_000)).write_parquet(tmp_path / "new.parquet")
+    with (tmp_path / "new.parquet").open("r+b") as file:
+        file.seek(20)
+        file.write(bytes(2_000))
+    with pytest.raises(FoldwiseError, match="damaged"):
+        write_table(scan_table(tmp_path / "new.parquet", like=Like({"x": "number"})), tmp_path / "out.csv")
+
+
 def test_a_bad_value_late_in_the_stream_leaves_earlier_output_whole(tmp_path, monkeypatch):
     monkeypatch.setattr("foldwise.cli.files.delimited._BATCH_CELLS", 1)
     (tmp_path / "new.csv").write_text("x\n" + "1\n" * 9_000 + "oops\n")

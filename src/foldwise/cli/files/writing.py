@@ -1,6 +1,7 @@
 """Writing a table: streamed, whole or not at all, and with no text that a spreadsheet would run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,7 +40,7 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Source) -> None:
     rows, suffix = table.lazy(), plain_suffix(Path(path))
     compression = _COMPRESSIONS[compression_of(Path(path))]
     _check_types(rows.collect_schema(), suffix)
-    with replacing(path) as draft:
+    with replacing(path) as draft, _plain_errors():
         if suffix == ".xlsx":
             _write_workbook(rows, draft)
         elif suffix in (".csv", ".tsv"):
@@ -48,7 +49,7 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: Source) -> None:
         elif suffix in _TEXT_SUFFIXES:
             rows.sink_ndjson(draft, compression=compression, check_extension=False)
         else:
-            _write_parquet(rows, draft)
+            rows.sink_parquet(draft)
 
 
 def _check_types(schema: pl.Schema, suffix: str) -> None:
@@ -58,14 +59,18 @@ def _check_types(schema: pl.Schema, suffix: str) -> None:
             raise FoldwiseError(f"Column {name!r} holds {dtype}, which {suffix} cannot. Write .parquet.")
 
 
-def _write_parquet(rows: pl.LazyFrame, draft: Path) -> None:
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Polars reports both a full disk and a damaged input file as a fault in Parquet."""
     try:
-        rows.sink_parquet(draft)
+        yield
     except pl.exceptions.ComputeError as error:
-        # Unlike the other writers, this one hides a full disk inside an error of its own.
-        _, is_from_disk, cause = str(error).partition("underlying IO error: ")
+        message = str(error).partition("\n")[0]
+        _, is_from_disk, cause = message.partition("underlying IO error: ")
         if is_from_disk:
             raise OSError(cause) from error
+        if message.startswith("parquet:"):
+            raise FoldwiseError(f"An input file is damaged ({message}).") from error
         raise
 
 
