@@ -2,7 +2,9 @@
 
 import os
 import re
+import runpy
 import shlex
+import subprocess
 import sys
 import types
 
@@ -60,3 +62,12 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
         else:
             for line in commands(code):
                 run_command(line, monkeypatch)
+
+
+def test_the_generated_reference_is_current():
+    for path, write in runpy.run_path(ROOT / "docs/scripts/reference.py")["PAGES"].items():
+        assert path.read_text(encoding="utf-8") == write(), "run: python docs/scripts/reference.py"
+
+
+def test_the_manual_builds_with_no_broken_link(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path], cwd=ROOT, check=True)

@@ -1,0 +1,44 @@
+site_name: foldwise
+theme: readthedocs
+exclude_docs: scripts/
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - Guides:
+      - recipes.md
+      - choosing.md
+      - auto.md
+      - discover.md
+      - history.md
+      - leakage.md
+      - audit.md
+      - evaluation.md
+      - scikit-learn.md
+  - Steps:
+      - steps/numbers.md
+      - steps/relations.md
+      - steps/missing.md
+      - steps/categories.md
+      - steps/dates.md
+      - steps/text.md
+      - steps/selection.md
+      - steps/own_code.md
+  - Command line:
+      - command-line.md
+      - files.md
+      - report.md
+  - Shipping:
+      - deployment.md
+      - sql.md
+      - spark.md
+      - support.md
+  - Reference:
+      - api.md
+      - commands.md
+      - file-format.md
+      - benchmarks.md
+      - architecture.md
+      - data.md
