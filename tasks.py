@@ -3,43 +3,56 @@
 python tasks.py demo            fit a model on the example table, then predict new rows
 python tasks.py test [ARGS]     run the tests; any arguments go to pytest
 python tasks.py lint            ruff, mypy and import-linter
+python tasks.py wheel           run the demo from a wheel, outside the checkout, on the lowest declared versions
 python tasks.py bench [NAMES]   run the benchmarks, or the named ones
 """
 
 import os
 import subprocess
 import sys
+import tempfile
+import tomllib
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
-PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+LOWEST_VERSION_TESTS = ["tests/core", "tests/files", "tests/store"]
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def run(program, *arguments, **variables):
-    command = [str(PROGRAMS / program), *arguments]
-    if code := subprocess.run(command, cwd=ROOT, env=os.environ | variables, check=False).returncode:
+def run(program, *arguments, environment=ENVIRONMENT, folder=ROOT, **variables):
+    command = [environment / ("Scripts" if os.name == "nt" else "bin") / program, *arguments]
+    if code := subprocess.run(command, cwd=folder, env=os.environ | variables, check=False).returncode:
         sys.exit(code)
 
 
+def pip_install(*arguments, environment=ENVIRONMENT):
+    if not environment.exists():
+        venv.create(environment, with_pip=True)
+    run("python", "-m", "pip", "install", "--quiet", "--no-compile", *arguments, environment=environment)
+
+
 def install(extra=None):
-    if not PROGRAMS.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
     print("Installing foldwise into .venv ...", flush=True)
-    run("python", "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]" if extra else ".")
+    pip_install("--editable", f".[{extra}]" if extra else ".")
+
+
+def fit_and_predict(**where):
+    examples = ROOT / "examples"
+    run("foldwise", "fit", examples / "loans.csv", "--target", "defaulted", "--out", "run", **where)
+    run("foldwise", "predict", "run/model.fw", examples / "new_loans.csv", "--out", "run/predictions.csv", **where)
 
 
 def demo():
     install()
-    run("foldwise", "fit", "examples/loans.csv", "--target", "defaulted", "--out", "run")
-    run("foldwise", "predict", "run/model.fw", "examples/new_loans.csv", "--out", "run/predictions.csv")
+    fit_and_predict()
 
 
 def test(*arguments):
     install("dev")
     # Each worker has a core to itself, so the numerical libraries should not spread over all of them.
-    run("pytest", *(arguments or ["--numprocesses", "auto"]), OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    run("pytest", *(arguments or ["--numprocesses", "auto"]), **ONE_THREAD)
 
 
 def lint():
@@ -50,13 +63,30 @@ def lint():
     run("lint-imports")
 
 
+def wheel():
+    """First with the base install alone, which has no pandas; then the tests of pandas input, on pandas 2."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+    def lowest(requirements):
+        return [requirement.replace(">=", "==") for requirement in requirements]
+
+    install()
+    with tempfile.TemporaryDirectory() as name:
+        folder, environment = Path(name), Path(name, "environment")
+        run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ".")
+        pip_install(*folder.glob("*.whl"), *lowest(project["dependencies"]), environment=environment)
+        fit_and_predict(environment=environment, folder=folder)
+        pip_install(*lowest(project["optional-dependencies"]["test"]), environment=environment)
+        run("pytest", "--quiet", "--numprocesses", "auto", *LOWEST_VERSION_TESTS, environment=environment, **ONE_THREAD)
+
+
 def bench(*names):
     install("benchmarks")
     run("python", "-m", "benchmarks", *names)
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (demo, test, lint, bench)}
+    tasks = {task.__name__: task for task in (demo, test, lint, wheel, bench)}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
     tasks[sys.argv[1]](*sys.argv[2:])
