@@ -83,6 +83,14 @@ def test_test_labels_change_nothing_and_a_clean_split_is_clean(random):
     assert [item.code for item in audit.checklist() if item.status == "question"] == ["L3.3"]
 
 
+def test_an_undeclared_entity_on_both_sides_is_a_question(random):
+    person, (height, age, level) = random.integers(150, size=ROWS), random.normal(size=(3, 150))
+    table = pl.DataFrame({"person": person, "height": height[person], "age": age[person]})
+    table = table.with_columns(x=random.normal(size=ROWS), y=level[person] + random.normal(0, 0.5, ROWS))
+    findings = fw.audit(table[:1_500], "y", test=table[1_500:]).findings
+    assert [(f.verdict, "person" in f.fix) for f in findings if f.kind == "shared entities"] == [("question", True)]
+
+
 def test_every_form_of_the_result(random):
     y = random.integers(2, size=200)
     audit = fw.audit(pl.DataFrame({"<b>": y, "x": random.normal(size=200)}).to_pandas(), y)

@@ -7,6 +7,8 @@ import polars as pl
 
 from foldwise.audit.columns import Column, read_column
 from foldwise.audit.findings import Finding
+from foldwise.audit.keys import find_keys
+from foldwise.audit.measures import explained_share
 from foldwise.audit.subject import Subject
 from foldwise.errors import FoldwiseError, listed
 
@@ -14,6 +16,8 @@ _MOST_ROWS = 5_000
 _LEAST_ROWS = 100
 _MOST_COLUMNS = 50
 _LEAST_GROUPS = 5
+_LEAST_ENTITIES = 20
+_WIDE_GAP = 0.1
 
 
 def across_split(subject: Subject, test: pl.DataFrame) -> Iterator[Finding]:
@@ -25,7 +29,9 @@ def across_split(subject: Subject, test: pl.DataFrame) -> Iterator[Finding]:
     if subject.time:
         yield from _overlap(subject.whole(subject.time), read_column(test[subject.time]))
     if subject.group:
-        yield from _shared_entities(subject, subject.frame[subject.group], test[subject.group])
+        yield from _shared_groups(subject, subject.group, test)
+    else:
+        yield from _undeclared_entity(subject, test)
     yield from _scaling(subject, test)
 
 
@@ -43,21 +49,40 @@ def _overlap(train: Column, test: Column) -> Iterator[Finding]:
         )
 
 
-def _shared_entities(subject: Subject, train: pl.Series, test: pl.Series) -> Iterator[Finding]:
-    shared = test.cast(train.dtype, strict=False).is_in(train.drop_nulls().implode()).sum()
+def _shared(subject: Subject, key: str, test: pl.DataFrame) -> tuple[int, str]:
+    train = subject.frame[key]
+    shared = int(test[key].cast(train.dtype, strict=False).is_in(train.drop_nulls().implode()).sum())
+    return shared, f"{shared:,} of {test.height:,} test rows have a {key} that is also in training."
+
+
+def _shared_groups(subject: Subject, group: str, test: pl.DataFrame) -> Iterator[Finding]:
+    shared, evidence = _shared(subject, group, test)
     if shared:
-        evidence = (
-            f"{shared:,} of {len(test):,} test rows have a {train.name} that is also in training. {_gap(subject)}"
-        )
-        yield Finding((), "shared entities", "leak", evidence.strip(), "Split by group, so that each is on one side.")
+        evidence += _gap(subject, group)[1]
+        yield Finding((), "shared entities", "leak", evidence, "Split by group, so that each is on one side.")
 
 
-def _gap(subject: Subject) -> str:
-    """What sharing is worth: one small forest, validated both ways on a sample of whole groups."""
+def _undeclared_entity(subject: Subject, test: pl.DataFrame) -> Iterator[Finding]:
+    """An entity has attributes of its own, and rows whose labels are alike. The one with most levels is tried."""
+    outcome = subject.outcomes(subject.target)[0]
+    for key in find_keys(subject):
+        column = subject.columns[key.name]
+        is_entity = len(key.constant) >= 2 and column.levels >= _LEAST_ENTITIES and column in subject.features
+        if is_entity and explained_share(column.codes, outcome) >= _WIDE_GAP:
+            shared, evidence = _shared(subject, key.name, test)
+            gap, scores = _gap(subject, key.name) if shared else (0.0, "")
+            if gap >= _WIDE_GAP:
+                fix = f"Will the model meet new values of {key.name}? If so, pass it as group= and split by it."
+                yield Finding((), "shared entities", "question", evidence + scores, fix)
+            return
+
+
+def _gap(subject: Subject, key: str) -> tuple[float, str]:
+    """What sharing is worth, and a sentence on it: a small forest, validated both ways on a sample of whole groups."""
     from sklearn.ensemble import ExtraTreesRegressor
     from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 
-    groups = subject.whole(str(subject.group))
+    groups = subject.whole(key)
     shuffled_codes = subject.random().permutation(len(groups.counts))[groups.codes]
     rows = np.argsort(shuffled_codes, kind="stable")[:_MOST_ROWS]
     if len(np.unique(groups.codes[rows])) < _LEAST_GROUPS:
@@ -65,7 +90,7 @@ def _gap(subject: Subject) -> str:
     outcome = subject.outcomes(subject.whole_target)[0][rows]
     names = [column.name for column in subject.features][:_MOST_COLUMNS]
     if not names or len(rows) < _LEAST_ROWS or not outcome.var() or len(np.unique(groups.codes[rows])) < _LEAST_GROUPS:
-        return ""
+        return 0.0, ""
     table = np.column_stack([read_column(series).codes for series in subject.frame.select(names)[rows]])
     forest = ExtraTreesRegressor(20, min_samples_leaf=3, max_features=0.5, random_state=subject.seed)
     random, grouped = (
@@ -75,9 +100,7 @@ def _gap(subject: Subject) -> str:
             GroupKFold(3).split(table, groups=groups.codes[rows]),
         )
     )
-    return (
-        f"A small forest explains {random:.1%} of the target's variance in random folds, {grouped:.1%} in grouped ones."
-    )
+    return random - grouped, f" A small forest scores R² {random:.2f} in random folds, {grouped:.2f} in grouped ones."
 
 
 def _scaling(subject: Subject, test: pl.DataFrame) -> Iterator[Finding]:
