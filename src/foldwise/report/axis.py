@@ -7,7 +7,7 @@ from typing import Self, TypeGuard
 
 _MOST_STEPS = 6
 _LEAST_RELATIVE_SPAN = 1e-9  # anything narrower is rounding error
-_UNITS = [(12, "T"), (9, "B"), (6, "M"), (3, "k")]
+_UNITS = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")]
 
 
 def is_known(value: float | None) -> TypeGuard[float]:
@@ -52,5 +52,6 @@ class Axis:
     def _label(self, value: float) -> str:
         if self.is_share:
             return f"{100 * value:.10g}%"
-        power, unit = next(((power, unit) for power, unit in _UNITS if self.step >= 10**power / 2), (0, ""))
-        return f"{value / 10**power:.10g}{unit}" if value else "0"
+        largest = min(max(-self.low, self.high), 10 * self.step)  # a unit must not need more than one decimal
+        size, unit = next(((size, unit) for size, unit in _UNITS if largest >= size), (1, ""))
+        return f"{value / size:.11g}{unit}" if value else "0"

@@ -4,13 +4,12 @@ import math
 from collections import defaultdict
 from functools import cache
 from pathlib import PurePath
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from foldwise.evaluate.result import spelt
 from foldwise.report.axis import Axis, is_known
-from foldwise.report.contents import Contents
+from foldwise.report.contents import Contents, Rows
 
 _METRICS = {
     "auc": ("AUC", "How often a row of the class is ranked above a row outside it; 0.5 is chance."),
@@ -25,11 +24,12 @@ _METRICS = {
     "r2": ("R²", "The share of the target's variance that is explained."),
 }
 _MOST_PLACES = 6
+_LEAST_LEVEL_ROWS = 10
 
 
 def render(contents: Contents) -> str:
-    page = _environment().get_template("page.html")
-    return page.render(vars(contents), lanes=_lanes(contents), file_name=PurePath(contents.source).name)
+    derived = {"lanes": _lanes(contents), "shapes": _shapes(contents), "file_name": PurePath(contents.source).name}
+    return _environment().get_template("page.html").render(vars(contents) | derived)
 
 
 @cache
@@ -50,6 +50,7 @@ def _environment() -> Environment:
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
         "metric_name": lambda metric: _METRICS.get(metric, (metric, ""))[0],
         "metric_meaning": lambda metric: _METRICS.get(metric, (metric, ""))[1],
+        "starts": _starts,
         "pluck": lambda rows, *keys: [row[key] for row in rows for key in keys],
     }
     return environment
@@ -62,7 +63,24 @@ def _rounded(value: float | None, error: float | None) -> str:
     return f"{value:z,.{max(1 - math.floor(math.log10(error)), 0)}f}"
 
 
-def _lanes(contents: Contents) -> list[dict[str, Any]]:
+def _starts(cells: Rows) -> list[str]:
+    """The first value of each range. A moment shows its day, or its time of day if days repeat."""
+    starts = [cell["values"].split(" to ")[0].split(" ") for cell in cells]
+    days = [start[0] for start in starts]
+    return days if len(set(days)) == len(days) else [start[-1] for start in starts]
+
+
+def _shapes(contents: Contents) -> Rows:
+    """Without the levels whose average is mostly noise. A column of names or free text has no others."""
+    shapes = []
+    for shape in contents.shapes:
+        cells = [cell for cell in shape["cells"] if shape["ordered"] or cell["rows"] >= _LEAST_LEVEL_ROWS]
+        if len(cells) > 1:
+            shapes.append({**shape, "cells": cells})
+    return shapes
+
+
+def _lanes(contents: Contents) -> Rows:
     """The columns that feed the model, grouped by the kinds of step that they pass through."""
     order = {name: place for place, name in enumerate(dict.fromkeys(step["step"] for step in contents.steps))}
     lanes = defaultdict(list)
