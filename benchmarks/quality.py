@@ -11,23 +11,35 @@ import itertools
 import json
 import os
 import sys
-import time
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.harness import CLOCK, markdown
 from benchmarks.quality_builders import BUILDERS, TABPREP_PYTHON
 from benchmarks.quality_protocol import HELD_OUT_TABLES, TUNING_TABLES, linear_error, split_table, trees_error
 
 MODELS = {"linear": linear_error, "trees": trees_error}
 
 
+@cache
+def warm_up(model: str, builder: str) -> None:
+    """Keeps imports out of the timings. TabPrep warms up in its own process."""
+    if builder != "tabprep":
+        split = split_table("employee_salaries", 0)
+        few = replace(split, train=split.train[:300], test=split.test[:10], train_target=split.train_target[:300])
+        BUILDERS[builder](few, model)
+
+
 def measure(table: str, seed: int, model: str, builder: str) -> dict:
+    warm_up(model, builder)
     split = split_table(table, seed)
     features = BUILDERS[builder](split, model)
-    start = time.perf_counter()
+    start = CLOCK()
     error = MODELS[model](split, features.train, features.test)
-    training = time.perf_counter() - start
+    training = CLOCK() - start
     return {"error": error, "columns": features.train.shape[1], "building": features.seconds, "training": training}
 
 
@@ -49,12 +61,7 @@ def run(options: argparse.Namespace) -> pd.DataFrame:
     return pd.DataFrame(results)
 
 
-def markdown(rows: list[list[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
-
-
-def report(results: pd.DataFrame) -> str:
+def report(results: pd.DataFrame) -> None:
     """One table of gains over plain and one of costs. Gains are taken within a seed, then averaged."""
     errors = results.pivot_table("error", ["table", "seed"], ["model", "builder"], sort=False)
     plain = errors.xs("plain", axis=1, level="builder")
@@ -71,8 +78,11 @@ def report(results: pd.DataFrame) -> str:
         wins = (mean_errors[model, builder] < mean_plain["trees"]).sum() if "trees" in plain else "?"
         building, training = runs[["building", "training"]].sum() / runs["seed"].nunique()
         sizes = [f"{runs['columns'].median():.0f}", str(runs["columns"].max())]
-        costs.append([model, builder, f"{wins} of {len(gains)}", *sizes, f"{building:.2f}", f"{building + training:.1f}"])
-    return f"{markdown(quality)}\n\n{markdown(costs)}"
+        costs.append(
+            [model, builder, f"{wins} of {len(gains)}", *sizes, f"{building:.2f}", f"{building + training:.1f}"]
+        )
+    for header, *rows in (quality, costs):
+        markdown(header, rows)
 
 
 def main() -> None:
@@ -87,7 +97,8 @@ def main() -> None:
     results = run(parser.parse_args())
     for title, names in {"Tables used in tuning": TUNING_TABLES, "Tables kept out of tuning": HELD_OUT_TABLES}.items():
         if (chosen := results["table"].isin(names)).any():
-            print(f"### {title}\n\n{report(results[chosen])}\n")
+            print(f"### {title}\n")
+            report(results[chosen])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import foldwise as fw
+from benchmarks.harness import CLOCK
 from benchmarks.quality_protocol import Matrix, Split
 
 TABPREP_PYTHON = "TABPREP_PYTHON"
@@ -34,7 +34,7 @@ class Features:
 
 
 def plain(split: Split, model: str) -> Features:
-    start = time.perf_counter()
+    start = CLOCK()
     train, test = (frame.drop(columns=UNREADABLE_BY_PLAIN, errors="ignore") for frame in _native_columns(split))
     if model == "linear":
         numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
@@ -46,7 +46,7 @@ def plain(split: Split, model: str) -> Features:
         as_objects = dict.fromkeys(train.select_dtypes("category"), object)
         train = textbook.fit_transform(train.astype(as_objects))
         test = textbook.transform(split.test[list(as_objects)].astype(object).join(test.drop(columns=as_objects)))
-    return Features(train, test, time.perf_counter() - start)
+    return Features(train, test, CLOCK() - start)
 
 
 def with_skrub(split: Split, model: str) -> Features:
@@ -73,9 +73,9 @@ def with_foldwise(function: str, split: Split, model: str) -> Features:
 
 
 def _timed(transformer: Any, split: Split) -> Features:
-    start = time.perf_counter()
+    start = CLOCK()
     train = transformer.fit_transform(split.train, split.train_target)
-    return Features(train, transformer.transform(split.test), time.perf_counter() - start)
+    return Features(train, transformer.transform(split.test), CLOCK() - start)
 
 
 def _native_columns(split: Split) -> tuple[pd.DataFrame, pd.DataFrame]:

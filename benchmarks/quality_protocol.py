@@ -3,7 +3,6 @@
 import json
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -13,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+from benchmarks.harness import DATA
+
 TUNING_TABLES = [
     "adult",
     "amazon_access",
@@ -72,7 +72,9 @@ def split_table(table: str, seed: int) -> Split:
     for name in frame.select_dtypes("object", exclude="str"):  # pandas reads Parquet dates as Python objects
         frame[name] = pd.to_datetime(frame[name])
     cut = len(frame) * 2 // 3
-    return Split(table, facts["task"], seed, frame[:cut], frame[cut:].reset_index(drop=True), target[:cut], target[cut:])
+    return Split(
+        table, facts["task"], seed, frame[:cut], frame[cut:].reset_index(drop=True), target[:cut], target[cut:]
+    )
 
 
 def linear_error(split: Split, train: Matrix, test: Matrix) -> float:

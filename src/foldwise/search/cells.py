@@ -44,11 +44,11 @@ class Residuals:
     def within(self, cells: Positions) -> "Residuals":
         """What the means of these cells leave."""
         means = np.column_stack([np.bincount(cells, column) for column in self.values.T])
-        means /= np.bincount(cells, self.curvature)[:, None] + 1e-300
+        means = means / (np.bincount(cells, self.curvature)[:, None] + 1e-300)
         return Residuals(self.values - means[cells] * self.curvature[:, None], self.curvature)
 
 
-def binned(values: Floats, count: int) -> Positions:
+def binned(values: Floats | Positions, count: int) -> Positions:
     """Cells of about equal size. Nulls get the last."""
     some = np.sort(values[:: len(values) // _EDGE_SAMPLE + 1])
     return np.searchsorted(some[np.arange(1, count) * len(some) // count], values)

@@ -99,7 +99,9 @@ def distances(places: Sequence[tuple[Variable, Variable]], residuals: Residuals)
 
     def distance(start: tuple[str, str], end: tuple[str, str] | tuple[float, float]) -> Formula:
         sources = tuple(name for name in (*start, *end) if isinstance(name, str))
-        return Formula(f"km from {start} to {end}", sources, lambda free: [Distance(start, end, into=free("km"))])
+        return Formula(
+            f"km from {start} to {end}", sources, lambda free: [Distance(start, end, into=free(f"km_from_{start[0]}"))]
+        )
 
     named = [(north.name, east.name) for north, east in places]
     found = [distance(*pair) for pair in combinations(named, 2)]
@@ -112,7 +114,7 @@ def distances(places: Sequence[tuple[Variable, Variable]], residuals: Residuals)
 
 def encodings(
     variables: Sequence[Variable],
-    surfaces: Sequence[tuple[Variable, Variable]],
+    surfaces: Sequence[Sequence[Variable]],
     kept: Sequence[Formula],
     tried: Collection[object],
     residuals: Residuals,

@@ -198,6 +198,6 @@ def _forward(factor: Floats, right: Floats, transposed: bool = False) -> Floats:
 
 
 def _border(fit: _Fit, left: Floats, gram: Floats, totals: Floats, penalty: float) -> _Border:
-    corner = np.linalg.cholesky(gram + penalty * np.eye(len(gram)))
+    corner = linalg.cholesky(gram + penalty * np.eye(len(gram)), lower=True, check_finite=False)
     added = linalg.cho_solve((corner, True), totals, check_finite=False)
     return _Border(left, corner, np.vstack([fit.coefficients - _forward(fit.factor, left @ added, True), added]))

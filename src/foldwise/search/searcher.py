@@ -229,7 +229,7 @@ class Searcher:
     def _variable(self, name: str) -> Variable:
         x, seen, sample = self.state.features[name], self.columns[name], self.bench.sample
         values = filled(sample.numbers(x), seen) if seen.kind == "number" else sample.grouping((x,)).codes
-        return Variable(name, seen, values[self.problem.rows])
+        return Variable(name, seen, values[self.problem.rows].astype(np.float64))
 
     def _by_relevance(self, names: Iterable[str]) -> list[Variable]:
         """By what each says of the target's mean or of its spread. A column of a pure product shows only in that."""

@@ -23,7 +23,7 @@ _MAX_FITTED = 200  # numbers in the straight-line model
 def filled(values: Floats, seen: Profile) -> Floats:
     """A number as a linear model will get it."""
     if fences := seen.fences():
-        values = values.clip(*fences)
+        values = values.clip(fences[0], fences[1])
     return np.nan_to_num(values, nan=seen.present[len(seen.present) // 2] if seen.distinct else 0)
 
 

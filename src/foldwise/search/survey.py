@@ -70,7 +70,7 @@ class Survey:
         by_words = {
             tuple(words_of(name).split("_")): name
             for name, seen in self.columns.items()
-            if seen.kind == "number" and seen.distinct > 2 and np.abs(seen.fences()).max(initial=0) <= 720
+            if seen.kind == "number" and seen.distinct > 2 and np.abs(seen.present[[0, -1]]).max() <= 360
         }
         return [
             (name, by_words[partner])
@@ -78,6 +78,7 @@ class Survey:
             for at, word in enumerate(words)
             for other in _COORDINATES.get(word, ())
             if (partner := (*words[:at], other, *words[at + 1 :])) in by_words
+            and np.abs(self.columns[name].present).max() <= 90
         ]
 
 
