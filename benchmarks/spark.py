@@ -31,13 +31,13 @@ def spark_ml():
 
 
 def timed(work):
-    """Wall time, as the work is in other processes: the first run, then the best of two more."""
+    """Wall time, as the work is in other processes. Both sides have been fitted once before, to warm up."""
     times = []
-    for _ in range(3):
+    for _ in range(2):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return min(times[1:])
+    return min(times)
 
 
 def consume(frame):

@@ -29,7 +29,7 @@ ORDINARY = [*EDGES, -0.0, -1.0, 2.0, math.nextafter(1, 0), math.nextafter(49, 50
 EXTREME = [1e-200, -1e200, 1e155, 1e300]
 NUMBERS = [*ORDINARY, *EXTREME, None, math.nan, math.inf, -math.inf]
 TEXTS = [
-    "a", "A", "a ", "", " \t1.5\n", "-2e3", "1e999", "1e-999", ".5", "5.", "+7", "1_0", "0x1", "1d", "nan", "inf",
+    "a", "A", "a ", "", " \t1.5\n", "-2e3", "1e999", "1e-999", "1e-9999999", ".5", "5.", "+7", "1_0", "0x1", "1d", "nan", "inf",
     "12345678901234567891", "it's; --", "\\'", "${spark.master}", "%_", "ΟΔΟΣ İß", "😀é\u00a0", None,
 ]  # fmt: skip
 TIMES = [
@@ -186,6 +186,7 @@ def test_every_operation_on_every_pair_of_values(database):
         *(s.count_matches(pattern) for pattern in [r"\d", r"\S+", r"\p{Lu}", r"[^\w\s]", r"[\]^-]", "."]),
         *(x * 1e200, x * 1e-200, x / 1e200, x / 1e-200, x + sys.float_info.max, x * 1e8 + y * 1e8),
         d.retyped(Type.NUMBER) % 1e6,
+        s.lower().contains("a"),
         *([] if database.dialect == "sqlite" else [apply("hash", s), s.count_matches(r"\d+e\d")]),
     ]
     program = Program(tuple(f"{value.op} {n}" for n, value in enumerate(outputs)), tuple(outputs))

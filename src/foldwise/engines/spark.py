@@ -214,7 +214,7 @@ def _shipped(work: _OnPartition) -> _OnPartition:
 
 @contextmanager
 def _batches_by_count(session: SparkSession) -> Iterator[None]:
-    """To cap a batch's bytes, Spark measures it after every row. That nearly doubles the cost of a scan."""
+    """To cap a batch's bytes, Spark measures it after every row. That is a good part of the cost of a scan."""
     chosen = any(session.conf.get(name, None) is not None for name in (_BATCH_BYTES, _BATCH_ROWS))
     if not chosen:
         session.conf.set(_BATCH_BYTES, str(2**31 - 1))

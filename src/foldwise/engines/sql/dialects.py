@@ -14,7 +14,7 @@ _LARGEST = repr(sys.float_info.max)
 # The logarithms, a hair on the safe side, past which a double overflows or rounds to zero.
 _OVERFLOW, _UNDERFLOW = "709.7827128933", "-745.1332191019"
 _DAYS = "FLOOR(a / 864e8)"
-_DECIMAL = "'^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?0*[0-9]{1,4})?$'"
+_DECIMAL = "'^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?$'"
 _WHOLE = "WHEN ABS(a) < 9223372036854775808e0 AND a = FLOOR(a) THEN CAST(CAST(a AS BIGINT) AS TEXT)"
 _DATE_PARTS = {"year": "YEAR", "month": "MONTH", "day": "DAY", "day_of_year": "DOY", "week": "WEEK"}
 _ARITHMETIC = {"add": "a + b", "subtract": "a - b", "multiply": "a * b", "divide": "a / b", "power": "POWER(a, b)"}
@@ -136,10 +136,12 @@ _POSTGRES = {
     "local_time": f"CAST(EXTRACT(EPOCH FROM TIMEZONE(p_zone, TIMEZONE('UTC', {_POSTGRES_TIME}))) * 1000000 AS DOUBLE)",
     "as number": "CAST(CAST(a AS INT) AS DOUBLE)",
     "same": "ARRAY[a] = ARRAY[b]",  # unlike IS NOT DISTINCT FROM, this can be a hash join
-    "to_number": f"CASE WHEN NOT a ~ {_DECIMAL} THEN NULL WHEN ABS(CAST(a AS DECIMAL)) < 2.48e-324 THEN 0 "
+    "to_number": f"CASE WHEN NOT a ~ {_DECIMAL} THEN NULL "
+    "WHEN a ~ '[eE][+-]?0*[1-9][0-9]{4}' THEN CASE WHEN a ~ '[eE]-|^[-+.0]*[eE]' THEN 0 END "  # too long for a DECIMAL
+    "WHEN ABS(CAST(a AS DECIMAL)) < 2.48e-324 THEN 0 "
     f"WHEN ABS(CAST(a AS DECIMAL)) <= {_LARGEST} THEN CAST(a AS DOUBLE) END",
     # ICU knows every alphabet whatever the database's locale, but treats two letters by their context.
-    "lower": """LOWER(TRANSLATE(a, 'İΣ', 'iσ') COLLATE "und-x-icu") COLLATE "default" """,  # noqa: RUF001
+    "lower": """(LOWER(TRANSLATE(a, 'İΣ', 'iσ') COLLATE "und-x-icu") COLLATE "default")""",  # noqa: RUF001
     "strip": "BTRIM(a, ' ' || CHR(9) || CHR(10) || CHR(13))",
     "ends_with": "RIGHT(a, LENGTH(p_text)) = p_text",
     "contains": "STRPOS(a, p_text) > 0",
