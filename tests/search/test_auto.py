@@ -145,8 +145,10 @@ def test_an_estimator_gets_what_it_accepts(estimator):
 
 def test_a_value_that_the_sample_misses_is_not_a_constant(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_ROWS", 20)
-    X = pl.DataFrame({"rare": [0.0] * 4999 + [1.0]})
-    assert fw.auto().fit_transform(X)["rare"].to_list() == X["rare"].to_list()
+    X = pl.DataFrame({"rare": [0.0] * 4999 + [1.0], "seldom": [None] * 4999 + [1.0]})
+    features = fw.auto().fit_transform(X)
+    assert features["rare"].to_list() == X["rare"].to_list()
+    assert features["seldom_missing"].sum() == 4999
 
 
 def test_too_many_levels_are_hashed(monkeypatch):

@@ -149,3 +149,20 @@ def test_awkward_tables_give_finite_features(target, roles):
     recipe = fw.discover(id="id", output="numpy", **roles).fit(training, target)
     assert np.isfinite(recipe.transform(new_rows())).all()
     assert np.isfinite(recipe.transform(new_rows().with_columns(pl.col(pl.Float64) * 1e300))).all()
+
+
+@pytest.mark.parametrize("model", ["linear", "trees"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"same": [1.0] * 120},
+        {"word": list("abc") * 40},
+        {"x": [None] * 119 + [1.0], "y": [1e-200, 3e-200, 1e150] * 40, "z": np.arange(120.0)},
+        {"a": np.arange(120) % 17, "a_log": np.arange(120) % 17, "score": np.exp(np.arange(120) % 40 / 3)},
+    ],
+)
+def test_degenerate_tables_are_searched_without_fault(model, columns):
+    for y in (np.arange(120.0) % 17, np.arange(120) == 5, np.ones(120), (np.arange(120) % 30).astype(str)):
+        features = fw.discover(model, output="numpy").fit_transform(pl.DataFrame(columns), y)
+        assert len(features) == 120
+        assert model == "trees" or np.isfinite(features).all()

@@ -77,6 +77,8 @@ class Profile:
 
     def fences(self) -> list[float]:
         """Bounds that only outliers pass: half as far again as the bulk of the values reaches."""
+        if not self.distinct:
+            return []
         skipped = int(len(self.present) * _TAIL) if self.distinct > FEW_LEVELS else 0
         low, high = self.present[[skipped, -1 - skipped]]
         return _readable(np.array([low, high]) + (high / 2 - low / 2) * np.array([-1, 1]))

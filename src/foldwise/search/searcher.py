@@ -15,7 +15,7 @@ from foldwise.program.names import unused
 from foldwise.program.step import Step
 from foldwise.program.values import Floats
 from foldwise.search import formulas, terms
-from foldwise.search.cells import Residuals
+from foldwise.search.cells import Residuals, binned
 from foldwise.search.formulas import Formula
 from foldwise.search.models import Needs
 from foldwise.search.problem import Problem
@@ -34,6 +34,7 @@ _MODELLED, _COMBINED = 100, 24  # how many of the most relevant columns are in t
 _BASE_WIDTH, _MAX_WIDTH = 700, 1_800
 _ROUNDS, _ENCODING_ROUNDS = 6, 3
 _PRODUCTS, _PAIRS, _CURVES, _REFINEMENTS, _ENCODINGS, _POWERS = 14, 4, 3, 3, 10, 8  # tried in a round
+_WINDOWS = 40
 _MAX_SCALE = 10
 _AS_GOOD = 0.97  # the share of a spline's gain at which a formula replaces it
 
@@ -84,20 +85,18 @@ class Searcher:
 
     @property
     def spent(self) -> bool:
-        budget = self.budget
-        return len(self.findings) >= budget.terms or time.monotonic() > budget.deadline
+        return len(self.findings) >= self.budget.terms or time.monotonic() > self.budget.deadline
 
     def run(self, windows: Sequence[str], report: Callable[[str], None]) -> None:
         if self.survey.needs.family == "linear":
             self._find_powers()
         self.model = Ridge(self.problem, self._base())
         self.penalty = float(self.model.penalties[0])
-        self._round([formulas.existing(name) for name in windows])
-        self._combined[:0] = [self._variable(name) for name in windows if name in self.modelled]
+        self._choose_windows(windows)
         self._terms += [Term.of(*(Factor(axis, MAX_KNOTS) for axis in place)) for place in self._places]
         for rounds, candidates in ((_ROUNDS, self._structures), (_ENCODING_ROUNDS, self._encodings)):
             for _ in range(rounds):
-                if self.spent or not self._round(candidates()):
+                if self.spent or self.budget.trials <= 0 or not self._round(candidates()):
                     break
                 report(f"{len(self.findings)} features kept, {self.budget.trials} trials left")
                 self.model.relinearise()
@@ -131,6 +130,17 @@ class Searcher:
                 self.columns[variable.name] = replace(variable.profile, curved=False)
             else:
                 self.model.accept(spline)
+
+    def _choose_windows(self, names: Sequence[str]) -> None:
+        """The most promising are tried, and those that stay can be combined like any other column."""
+        residuals = self._residuals()
+
+        def promise(name: str) -> float:
+            values = self.bench.sample.numbers(self.state.features[name])[self.problem.rows]
+            return residuals.evidence(binned(values, MAX_KNOTS)).promise
+
+        self._round([formulas.existing(name) for name in sorted(names, key=promise, reverse=True)[:_WINDOWS]])
+        self._combined[:0] = [self._variable(name) for name in names if name in self.modelled]
 
     def _structures(self) -> list[Term | Formula]:
         residuals, combined, tried = self._residuals(), self._combined, self._tried

@@ -36,12 +36,15 @@ async def learn_shapes(survey: Survey, problem: Problem) -> None:
     if not numbers:
         return
     residuals, codes = _beyond_lines(list(numbers.values())[:_MAX_FITTED], problem), {}
+    # Rows of one group agree for reasons of their own, so only one of them speaks for a value.
+    alone = np.unique(problem.groups, return_index=True)[1]
+    independent = Residuals(residuals.values[alone], residuals.curvature[alone])
     for name, values in numbers.items():
         seen, cells = survey.columns[name], binned(values, _BINS)
         survey.columns[name] = replace(seen, curved=residuals.evidence(cells).certainty > _CURVE_CERTAINTY)
         if _BINS < seen.distinct <= problem.height / _ROWS_PER_CODE and not seen.labelled:
-            levels = np.unique(values, return_inverse=True)[1]
-            codes[name] = residuals.within(levels // _NEIGHBOURS).evidence(levels).certainty
+            levels = np.unique(values[alone], return_inverse=True)[1]
+            codes[name] = independent.within(levels // _NEIGHBOURS).evidence(levels).certainty
     coded = [name for name in sorted(codes, key=codes.__getitem__)[-_MAX_CODES:] if codes[name] > _CODE_CERTAINTY]
     await survey.run([Derive({survey.fresh(f"{name}_level"): col(name).as_text() for name in coded})])
     for name in coded:

@@ -81,8 +81,9 @@ def products(
 ) -> Iterator[Term]:
     """Pairs of factors, and kept pairs times a third, most promising first and one for each set of variables."""
     singles = [Term.of(factor) for rank, variable in enumerate(variables) for factor in _factors(variable, rank)]
+    singles = [term for term in singles if len(basis(term))]
     parents = singles + [term for term in kept if len(term.factors) == 2 and term.width <= _MAX_PARENT_WIDTH]
-    if len(variables) < 2:
+    if len(singles) < 2:
         return
     promise = _promise([basis(term) for term in parents], [basis(term) for term in singles], residuals)
     seen, uses = set(), Counter[str]()
