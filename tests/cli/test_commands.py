@@ -70,6 +70,19 @@ def test_the_written_recipe_is_accepted_back_with_a_caution(foldwise):
     )
     assert summary()["score"] == pytest.approx(first, abs=0.02)
     assert Path("run/recipe.py").read_text() == mine
+    foldwise(FIT)
+    assert Path("run/recipe_edited.py").read_text() == mine
+
+
+def test_a_recipe_may_call_its_own_function_in_other_processes(foldwise):
+    Path("mine.py").write_text(
+        "import foldwise as fw\nmodel = 'linear'\ndef decades(age):\n    return age / 10\n"
+        "recipe = fw.Recipe([fw.Apply('age', decades), fw.OneHot()], id='id')"
+    )
+    foldwise("fit people.csv --target bought --recipe mine.py --folds 2 --jobs 2")
+    foldwise("finalize run")
+    assert "--functions" in foldwise("predict run new.csv", exits=2)
+    foldwise("predict run new.csv --functions mine.py")
 
 
 def test_a_recipe_may_bring_its_own_estimator(foldwise):
@@ -180,6 +193,17 @@ def test_a_mistake_is_one_line_and_writes_nothing(foldwise, line, message):
     (error,) = foldwise(line, exits=2).splitlines()
     assert message in error
     assert not Path("run").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+def test_a_matrix_past_the_limit_is_refused_under_a_memory_cap():
+    pl.DataFrame({"code": np.arange(80_000).astype(str), "y": np.arange(80_000) % 3}).write_parquet("wide.parquet")
+    Path("mine.py").write_text("import foldwise as fw\nrecipe = fw.Recipe([fw.OneHot('code')])\nmodel = 'trees'")
+    code = "import resource as r; r.setrlimit(r.RLIMIT_DATA, (3 << 30,) * 2); from foldwise.cli import main; main()"
+    line = "fit wide.parquet --target y --recipe mine.py --jobs 1"
+    ended = subprocess.run([sys.executable, "-c", code, *line.split()], capture_output=True, text=True)
+    assert ended.returncode == 2
+    assert "past the limit" in ended.stderr.splitlines()[-1]
 
 
 def test_help_imports_no_library():

@@ -4,6 +4,7 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import root_mean_squared_error
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import foldwise as fw
@@ -48,6 +49,16 @@ def test_importance_equals_shuffling_the_frame(estimator, wrap):
     for name in X.columns:
         before, after = (root_mean_squared_error(y, model.predict(x)) for x in (X, X.with_columns(X[name][order])))
         assert found[name] == pytest.approx(after - before, abs=1e-9)
+
+
+@pytest.mark.parametrize("estimator", [Ridge(), KNeighborsRegressor()])
+def test_shuffling_survives_mixtures_that_no_real_row_has(estimator):
+    start, length = np.random.default_rng(0).uniform(1, 9, (2, 300))
+    X = pl.DataFrame({"start": start, "end": start + length})
+    recipe = fw.Recipe([fw.Derive(span=(fw.col("end") - fw.col("start")).log()), fw.Keep("span")])
+    model = fw.Model.of(recipe, estimator).fit(X, length)
+    assert fw.importance(model, X, length, by="column")["start"] > 0.5
+    assert fw.reasons(model, X, 1)["effect_1"].is_finite().all()
 
 
 def test_importance_by_feature_and_by_own_groups():

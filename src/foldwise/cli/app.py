@@ -10,6 +10,7 @@ from typer import Argument, Option
 from foldwise import __version__
 from foldwise.cli import FINDINGS, MISTAKE
 from foldwise.cli.options import Functions, Plan, Problem, Reading, Tables, Timing, Trusted, ungrouped
+from foldwise.cli.terminal import in_flags
 from foldwise.errors import FoldwiseError
 
 # Plain help: Rich's would take longer to import than all the rest.
@@ -34,7 +35,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             cause = (
                 "Out of memory. Use fewer rows or columns, or --jobs 1." if isinstance(error, MemoryError) else error
             )
-            typer.echo(f"Error: {' '.join(str(cause).splitlines())}", err=True)
+            typer.echo(f"Error: {in_flags(' '.join(str(cause).splitlines()))}", err=True)
             raise typer.Exit(MISTAKE) from None
 
     run.__signature__ = signature  # type: ignore[attr-defined]

@@ -70,7 +70,7 @@ def run_python(path: str, **given: Any) -> dict[str, Any]:
             f"There is no file {path}.{did_you_mean(file.name, (x.name for x in file.parent.glob('*.py')))}"
         )
     try:
-        return runpy.run_path(str(file), given, "<recipe>")
+        return runpy.run_path(str(file), given, run_name="")
     except Exception as error:  # the user's code may raise anything
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         raise FoldwiseError(

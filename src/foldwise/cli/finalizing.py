@@ -3,6 +3,7 @@
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from foldwise.cli import run_folder
 from foldwise.cli.files import load_model
@@ -10,7 +11,7 @@ from foldwise.cli.study import Settings, Study
 from foldwise.cli.terminal import working
 from foldwise.errors import FoldwiseError
 from foldwise.evaluate.holdout import AlreadySpent
-from foldwise.evaluate.result import spelt
+from foldwise.evaluate.result import with_error
 from foldwise.report.contents import Contents
 from foldwise.report.gather import about_model, rows_of
 
@@ -18,7 +19,9 @@ from foldwise.report.gather import about_model, rows_of
 def finalize_run(folder: str, force: bool, trusted: list[str]) -> None:
     contents = run_folder.read_contents(folder)
     if contents.test:
-        shared = len(run_folder.spent_on(contents.test["fingerprint"], folder)) > 1 and not contents.test["optimistic"]
+        shared = (
+            len(run_folder.spent_on(contents.settings["fingerprint"], folder)) > 1 and not contents.test["optimistic"]
+        )
         caution = " The rows have since scored another model, so the better of the two figures is optimistic." * shared
         print(f"{folder} is already final. {contents.test['summary']}{caution}")
         return
@@ -26,9 +29,7 @@ def finalize_run(folder: str, force: bool, trusted: list[str]) -> None:
     study = _reopened(contents)
     holdout = study.holdout
     holdout.spent = run_folder.spent_on(holdout.fingerprint, run)
-    classes = [value for value in study.names.values() if isinstance(value, type)]
-    if (estimator := study.names.get("model")) is not None:
-        classes.append(type(estimator))
+    classes: list[Any] = [value for value in study.names.values() if isinstance(value, type)]
     model, _ = load_model(
         Path(run) / run_folder.MODEL, trusted=[*trusted, *classes], tables=study.roles.tables, functions=study.names
     )
@@ -39,14 +40,13 @@ def finalize_run(folder: str, force: bool, trusted: list[str]) -> None:
     with working("Refitting on all rows"):
         model = holdout.refit(model)
         test = {name: getattr(found, name) for name in ("metric", "score", "error", "rows", "optimistic", "summary")}
-        test["fingerprint"] = holdout.fingerprint
         test["metrics"] = {row["metric"]: row["score"] for row in rows_of(found.frame)}
         warnings = [found.summary] * found.optimistic + contents.warnings
         contents = replace(contents, test=test, warnings=warnings, **about_model(model, holdout.X))
-        spent = {holdout.fingerprint: holdout.spent}
+        spent = run_folder.ledger_with(folder, holdout.fingerprint, holdout.spent)
         # The score is shown only once the record of it is on disk.
-        run_folder.publish(folder, model, study.spelling, contents, None, spent)
-    print(found.summary, f"Cross-validation gave {spelt(contents.score)} ± {contents.error:.2g}.")
+        run_folder.publish(folder, model, study.spelling, contents, spent)
+    print(found.summary, f"Cross-validation gave {with_error(contents.score, contents.error)}.")
     print(f"{Path(folder) / run_folder.MODEL} is now fitted on all rows.")
 
 
@@ -58,4 +58,7 @@ def _reopened(contents: Contents) -> Study:
     with chdir(origin if origin.is_dir() else "."):
         if settings.digest() != contents.settings.get("digest"):
             raise FoldwiseError(f"{settings.data} has changed since fit, so its test rows are not the locked ones.")
-        return Study(settings)
+        study = Study(settings)
+    if study.holdout.fingerprint != contents.settings.get("fingerprint"):
+        raise FoldwiseError(f"The roles in {settings.plan.recipe} have changed since fit, and with them the test rows.")
+    return study

@@ -15,12 +15,12 @@ from foldwise.cli.arguments import columns_for
 from foldwise.cli.candidates import candidates, is_chosen_from_data, recipe_file, without
 from foldwise.cli.inspecting import audit_of
 from foldwise.cli.study import Settings, Study
-from foldwise.cli.terminal import note, working
+from foldwise.cli.terminal import in_flags, note, working
 from foldwise.errors import FoldwiseError, listed
 from foldwise.evaluate.comparison import Comparison, compare
 from foldwise.evaluate.decisions import parse_rule
 from foldwise.evaluate.metrics import metric_for
-from foldwise.evaluate.result import as_text, spelt
+from foldwise.evaluate.result import as_text, spelt, with_error
 from foldwise.evaluate.validation import estimates
 from foldwise.recipe.bind import tables_needed
 from foldwise.recipe.model import Model
@@ -28,7 +28,7 @@ from foldwise.recipe.outcome import Examples
 from foldwise.report.contents import Contents
 from foldwise.report.gather import about_model, about_validation, rows_of
 
-_PARALLEL_CELLS = 300_000  # below this, starting processes costs more than it saves
+_PARALLEL_CELLS = 600_000  # below this, starting processes costs more than it saves
 _SHOWN_EFFECTS = 20
 _SHOWN_COLUMNS = 5
 
@@ -55,8 +55,8 @@ def fit_run(settings: Settings, out: str) -> None:
             **_answer(study, comparison),
             warnings=list(_warnings(study, comparison, audit, left_out, without_suspects, out)),
             rows=rows,
-            threshold=threshold and {**rows_of(threshold.frame)[0], "summary": threshold.summary},
-            audit=audit.to_dict(),
+            threshold={**rows_of(threshold.frame)[0], "summary": threshold.summary} if threshold else None,
+            audit=_for_report(audit),
             left_out=left_out,
             without_suspects=without_suspects,
             code=recipe_file(model, is_chosen_from_data(plan.recipe)),
@@ -64,10 +64,12 @@ def fit_run(settings: Settings, out: str) -> None:
             **about_validation(chosen, study.holdout.rows),
             source=settings.data,
             version=fw.__version__,
-            settings=saved,
+            settings=saved | {"fingerprint": study.holdout.fingerprint},
         )
         contents.seconds = round(time.perf_counter() - started, 1)
-        written = run_folder.publish(out, model, study.spelling, contents, _recipe_to_write(study, contents, out))
+        written = run_folder.publish(
+            out, model, study.spelling, contents, run_folder.recipes(out, contents.code, plan.recipe)
+        )
     print("", as_text(comparison.shown()), *_closing(contents), sep="\n")
     print(f"\nWrote {', '.join(written)} in {out}. When you have settled on a model: foldwise finalize {out}")
 
@@ -91,9 +93,15 @@ def _row_counts(study: Study, examples: Examples) -> dict[str, int]:
 
 
 def _opening(study: Study, examples: Examples, rows: dict[str, int]) -> str:
-    outcome, unused = examples.outcome, rows["read"] - rows["training"] - rows["unlabelled"] - rows["locked"]
-    counts = {"to train on": rows["training"], "locked away for the test": rows["locked"]}
-    counts |= {"dropped for having no label": rows["unlabelled"], "excluded by --where or by the split": unused}
+    outcome, holdout = examples.outcome, study.holdout
+    cause = "share a period or a group with" if study.roles.group else "have labels known only after the start of"
+    counts = {
+        "to train on": rows["training"],
+        "locked away for the test": rows["locked"],
+        "dropped for having no label": rows["unlabelled"],
+        "excluded by --where": holdout.filtered,
+        f"set aside until finalize because they {cause} the test": holdout.between,
+    }
     detail = f"{len(outcome.classes)} classes" if outcome.classes else "regression"
     if outcome.task == "binary":
         detail = f"binary, with {outcome.classes[1]!r} as the positive class ({examples.y.mean():.1%})"
@@ -109,10 +117,19 @@ def _audit(study: Study, examples: Examples) -> Audit:
     return audit_of(examples.frame, study.target, study.holdout.test_inputs, unread, options)
 
 
+def _for_report(audit: Audit) -> dict[str, Any]:
+    found = audit.to_dict()
+    for item in found["checklist"]:
+        item["detail"] = in_flags(item["detail"].replace(", and test= to check the split", ""))
+        if item["code"] == "L1.1":
+            item |= {"status": "prevented", "detail": "Test rows were locked away before any label was read."}
+    return found
+
+
 def _compare(study: Study, models: dict[str, Model], task: str) -> Comparison:
     plan, frame = study.settings.plan, study.holdout.X
     searches = not (plan.quick or plan.recipe)
-    pays = frame.height * frame.width * (10 if searches else 1) * len(models) > 2 * _PARALLEL_CELLS
+    pays = frame.height * frame.width * (10 if searches else 1) * len(models) > _PARALLEL_CELLS
     jobs = plan.jobs or (min(cpu_count(), plan.folds) if pays else 1)
     with working(f"{task} {', '.join(models)}") as progress:
         return compare(models, frame, study.target, metric=plan.metric, cv=plan.folds, jobs=jobs, progress=progress)
@@ -183,13 +200,10 @@ def _tables_read(comparison: Comparison) -> set[str]:
     return {name for fold in comparison.recommended.folds for name in tables_needed(fold.model)}
 
 
-def _recipe_to_write(study: Study, contents: Contents, out: str) -> str | None:
-    """The user's own file, with its comments and functions, is never written over."""
-    return None if run_folder.holds_recipe(out, study.settings.plan.recipe) else contents.code
-
-
 def _closing(contents: Contents) -> Iterator[str]:
-    yield f"\nCross-validated {contents.metric}: {spelt(contents.score)} ± {contents.error:.2g}, by {contents.model}."
+    yield f"\nCross-validated {contents.metric}: {with_error(contents.score, contents.error)}, by {contents.model}."
+    if (best := contents.comparison[0]["candidate"]) != contents.model:
+        yield f"It is within noise of {best}, and simpler: linear before trees, then fewer columns."
     yield f"The score estimates performance on {contents.estimates}."
     if important := [row["name"] for row in contents.importance if row["importance"] > 0]:
         yield f"Most important: {listed(important[:_SHOWN_COLUMNS])}."
@@ -198,6 +212,7 @@ def _closing(contents: Contents) -> Iterator[str]:
     if contents.explanation and contents.explanation["effects"] and contents.settings["plan"]["model"]:
         effects = pl.DataFrame(contents.explanation["effects"][:_SHOWN_EFFECTS])
         yield f"\n{contents.explanation['effects_summary']}\n{as_text(effects)}"
+        yield from contents.explanation["warnings"]
     if contents.warnings:
         yield "\nLook at:"
         yield from (f"- {warning}" for warning in contents.warnings)

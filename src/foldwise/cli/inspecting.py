@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from foldwise.cli.files import read_table, read_with_spelling, write_table
 from foldwise.cli.options import Problem, Reading
 from foldwise.cli.serving import check_output
 from foldwise.cli.study import read_like
+from foldwise.cli.terminal import in_flags
 
 if TYPE_CHECKING:
     from foldwise.audit.findings import Audit
@@ -37,7 +39,8 @@ def audit_of(
     frame: pl.DataFrame, target: str, test: pl.DataFrame | None, unread: Collection[Any], options: dict[str, Any]
 ) -> "Audit":
     test = None if test is None else _without(test, [target, *unread])
-    return fw.audit(_without(frame, unread), target, test=test, **options)
+    found = fw.audit(_without(frame, unread), target, test=test, **options)
+    return replace(found, findings=[replace(finding, fix=in_flags(finding.fix)) for finding in found.findings])
 
 
 def write_snapshots(

@@ -1,17 +1,18 @@
 """The folder that `fit` writes and `finalize` completes."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 
 from foldwise.atomic import publishing
 from foldwise.cli.files import Spelling, save_model
 from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.program.names import unused
 from foldwise.recipe.model import Model
 from foldwise.report.contents import Contents
+from foldwise.report.page import render
 
 MODEL, RECIPE, SUMMARY, REPORT, LEDGER = "model.fw", "recipe.py", "summary.json", "report.html", "holdout.json"
 Ledger = dict[str, list[str]]  # for each set of test rows, the candidates that it has scored
@@ -23,22 +24,34 @@ def check_folder(folder: str) -> None:
         pass
 
 
-def publish(
-    folder: str, model: Model, spelling: Spelling, contents: Contents, recipe: str | None, spent: Ledger | None = None
-) -> list[str]:
-    """Writes all the files or none, and gives their names."""
-    with publishing(folder, superseding=[REPORT]) as drafts:
+def publish(folder: str, model: Model, spelling: Spelling, contents: Contents, others: Mapping[str, str]) -> list[str]:
+    """Writes the model, its summary, its report and the other texts by name: all of them, or none."""
+    summary = json.dumps(asdict(contents), indent=1, ensure_ascii=False) + "\n"
+    texts = {SUMMARY: summary, REPORT: render(contents), **others}
+    with publishing(folder) as drafts:
         save_model(model, drafts / MODEL, spelling)
-        if recipe is not None:
-            (drafts / RECIPE).write_text(recipe, "utf-8")
-        (drafts / SUMMARY).write_text(json.dumps(asdict(contents), indent=1, ensure_ascii=False) + "\n", "utf-8")
-        if find_spec("foldwise.report.page"):
-            from foldwise.report.page import render
+        for name, text in texts.items():
+            (drafts / name).write_text(text, "utf-8")
+    return sorted([MODEL, *texts])
 
-            (drafts / REPORT).write_text(render(contents), "utf-8")
-        if spent:
-            (drafts / LEDGER).write_text(json.dumps(_ledger(Path(folder).expanduser() / LEDGER) | spent), "utf-8")
-        return sorted(draft.name for draft in drafts.iterdir())
+
+def recipes(folder: str, code: str, given: str | None) -> dict[str, str]:
+    """The recipe files to write. The one given to --recipe stays as it is, and any other edited one is set aside."""
+    path = Path(folder).expanduser() / RECIPE
+    if not path.is_file():
+        return {RECIPE: code}
+    if given and Path(given).expanduser().resolve() == path.resolve():
+        return {}
+    earlier = path.read_text("utf-8", "replace")
+    with suppress(FoldwiseError):
+        if earlier == read_contents(folder).code:
+            return {RECIPE: code}
+    aside = unused("recipe_edited", {file.stem for file in path.parent.glob("*.py")})
+    return {RECIPE: code, f"{aside}.py": earlier}
+
+
+def ledger_with(folder: str, fingerprint: str, spent: list[str]) -> dict[str, str]:
+    return {LEDGER: json.dumps(_ledger(Path(folder).expanduser() / LEDGER) | {fingerprint: spent})}
 
 
 def read_contents(folder: str) -> Contents:
@@ -63,7 +76,3 @@ def _ledger(path: Path) -> Ledger:
     with suppress(OSError, ValueError, TypeError, AttributeError):
         return {rows: list(map(str, spent)) for rows, spent in json.loads(path.read_text("utf-8")).items()}
     return {}
-
-
-def holds_recipe(folder: str, recipe: str | None) -> bool:
-    return recipe is not None and Path(recipe).expanduser().resolve() == (Path(folder).expanduser() / RECIPE).resolve()

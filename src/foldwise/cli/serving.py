@@ -9,13 +9,13 @@ import polars as pl
 
 from foldwise.cli.arguments import columns_for, pairs, run_python
 from foldwise.cli.files import Like, check_writable, load_model, scan_table, write_table
-from foldwise.cli.files.models import _KINDS
+from foldwise.cli.files.models import KINDS
 from foldwise.cli.files.paths import files_of
 from foldwise.cli.options import Reading, Tables
 from foldwise.cli.terminal import note
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 from foldwise.recipe.bind import bind, tables_needed
-from foldwise.recipe.model import Model, streamed
+from foldwise.recipe.model import Model, beside, streamed
 from foldwise.recipe.recipe import Recipe
 
 
@@ -41,7 +41,7 @@ class Served:
                 return model.predictions(batch)
             from foldwise.evaluate import contributions
 
-            return model.predictions(batch).hstack(contributions.reasons(model, batch, reasons))
+            return beside(list(model.predictions(batch)), list(contributions.reasons(model, batch, reasons)))
 
         names, wanted = rows.collect_schema().names(), {*model.columns, *model.recipe.keep}
         used = rows.select(pl.nth([position for position, name in enumerate(names) if name in wanted] or [0]))
@@ -51,6 +51,8 @@ class Served:
     def transform(self, data: str, out: str, keep: list[str] | None) -> None:
         rows = self._rows(data, out)
         recipe = _recipe_of(self._bound(rows, keep))
+        if clashing := sorted(set(recipe.keep) & set(recipe.get_feature_names_out())):
+            raise FoldwiseError(f"--keep: {listed(clashing)} cannot be kept, because a feature has that name.")
         write_table(recipe.set_params(output="polars").transform(rows), out)
         print(f"Wrote {out}.")
 
@@ -87,7 +89,7 @@ class Served:
             raise FoldwiseError(f"The model reads {listed(absent)}. Pass --table {absent[0]}=FILE.")
         options = self.reading.for_tables()
         tables = {
-            name: scan_table(paths[name], options, like=Like({x.name: _KINDS[x.type] for x in columns})).collect()
+            name: scan_table(paths[name], options, like=Like({x.name: KINDS[x.type] for x in columns})).collect()
             for name, columns in needed.items()
         }
         bound = bind(copy.copy(self.loaded), tables, stale_after=None if self.tables.allow_stale else "auto")

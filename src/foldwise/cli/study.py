@@ -51,7 +51,9 @@ class Study:
         self.settings = settings
         problem, plan = settings.problem, settings.plan
         self.tables = self._tables()
-        self.names = run_python(plan.recipe, tables=self.tables) if plan.recipe else {"recipe": Recipe()}
+        self.names: dict[str, Any] = (
+            run_python(plan.recipe, tables=self.tables) if plan.recipe else {"recipe": Recipe()}
+        )
         if not isinstance(self.names.get("recipe"), Recipe):
             raise FoldwiseError(f"{plan.recipe} must define `recipe`, as in: recipe = fw.Recipe([...])")
         frame, self.spelling = read_with_spelling(settings.data, settings.reading.options())

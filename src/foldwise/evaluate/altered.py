@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from foldwise.engines.frames import open_frame, to_series, typed
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import read
 from foldwise.program.expression import Expr
-from foldwise.program.node import Input
+from foldwise.program.node import Input, rewrite
 from foldwise.program.program import Program
-from foldwise.program.values import Floats, Positions, Value, plain, take
+from foldwise.program.values import Coded, Floats, Positions, Value, plain, take
 from foldwise.recipe.model import Model
+from foldwise.recipe.training import input_tags
 
 Change = Callable[[Input, Value], Value]
 
@@ -26,9 +28,13 @@ class Altered:
     def __init__(self, model: Model, frame: pl.DataFrame) -> None:
         self.model = model
         self.frame = frame
-        self.program = model.recipe.fitted_.program
+        # A mixture of rows may break a rule that every real row keeps, such as that a logarithm's argument is positive.
+        program = model.recipe.fitted_.program
+        outputs = rewrite(program.outputs, lambda node: node.args[0] if node.op == "require" else node)
+        self.program = Program(program.names, tuple(outputs))
+        self.linear = model.linear and replace(model.linear, program=self.program)
         self.batch = Batch.of(open_frame(frame), model.recipe.tables or {})
-        self.expected = model.expect(frame)
+        self.expected = model.scorer.expect(frame)
         self._fed: dict[str, list[int]] = defaultdict(list)
         for position, output in enumerate(self.program.outputs):
             for name in output.sources:
@@ -39,37 +45,41 @@ class Altered:
 
     def shuffled(self, names: Collection[str], orders: Sequence[Positions]) -> list[Floats]:
         """The predictions with the named columns' rows in each order."""
-        if self.model.linear is None:
-            return [self.changed(names, lambda _, value, order=order: _in_order(value, order)) for order in orders]  # type: ignore[misc]
+        if self.linear is None:
+            return [self.changed(names, partial(_in_order, order)) for order in orders]
         # An output that reads only the shuffled columns has the same values as before, in the new order.
         fed, outputs = self._fed_by(names), self.program.outputs
         mixed = [position for position in fed if not set(outputs[position].sources) <= set(names)]
         own = self._added(sorted(set(fed).difference(mixed)), self.batch)
         rest = self._scores - own - self._added(mixed, self.batch)
-        batches = (self._batch(names, lambda _, value, order=order: _in_order(value, order)) for order in orders)  # type: ignore[misc]
+        batches = (self._batch(names, partial(_in_order, order)) for order in orders)
         scores = (rest + own[order] + self._added(mixed, batch) for order, batch in zip(orders, batches, strict=True))
-        return list(map(self.model.from_scores, scores))
+        return list(map(self._from_scores, scores))
 
     def changed(self, names: Collection[str], change: Change) -> Floats:
         fed, batch = self._fed_by(names), self._batch(names, change)
-        if self.model.linear is not None:
-            return self.model.from_scores(self._scores - self._added(fed, self.batch) + self._added(fed, batch))
-        if self.model.layout is None:
-            return self.model.expect(self.frame.with_columns(self._columns(names, batch)))
-        if self.model.layout == "sparse":
-            return self.model.from_features(assemble.sparse(self.program, batch))
+        if self.linear is not None:
+            return self._from_scores(self._scores - self._added(fed, self.batch) + self._added(fed, batch))
+        if self.model.scorer.layout is None:
+            return self.model.scorer.expect(self.frame.with_columns(self._columns(names, batch)))
+        if self.model.scorer.layout == "sparse":
+            return self.model.scorer.from_features(assemble.sparse(self.program, batch))
         features = [feature for position in fed for feature in range(*self.program.layout[position][:2])]
         part = Program(tuple(map(str, features)), tuple(self.program.outputs[position] for position in fed))
         return self._with_features(features, assemble.dense(part, batch))
 
     def shuffled_feature(self, feature: int, orders: Sequence[Positions]) -> list[Floats]:
-        if self.model.linear is None and self.model.layout is None:
+        if self.linear is None and self.model.scorer.layout is None:
             raise FoldwiseError("Importance by feature needs a linear model or a fw.Model. Ask for it by column.")
         values = self._matrix[:, [feature]].copy()
-        if self.model.linear is None:
+        if self.linear is None:
             return [self._with_features([feature], values[order]) for order in orders]
-        weights = self.model.linear.weights[:, feature]
-        return [self.model.from_scores(self._scores + (values[order] - values) * weights) for order in orders]
+        weights = self.linear.weights[:, feature]
+        return [self._from_scores(self._scores + (values[order] - values) * weights) for order in orders]
+
+    def _from_scores(self, scores: Floats) -> Floats:
+        """A row that the change leaves without a score keeps the one that it had."""
+        return self.model.scorer.from_scores(np.where(np.isnan(scores), self._scores, scores))
 
     def _fed_by(self, names: Collection[str]) -> list[int]:
         return sorted({position for name in names for position in self._fed[name]})
@@ -86,9 +96,10 @@ class Altered:
 
     def _with_features(self, features: list[int], values: Floats) -> Floats:
         before = self._matrix[:, features]
-        self._matrix[:, features] = values
+        is_usable = input_tags(self.model.estimator).allow_nan | ~np.isnan(values)
+        self._matrix[:, features] = np.where(is_usable, values, before)
         try:
-            return self.model.from_features(self._matrix)
+            return self.model.scorer.from_features(self._matrix)
         finally:
             self._matrix[:, features] = before
 
@@ -101,18 +112,18 @@ class Altered:
 
     @cached_property
     def _parts(self) -> list[list[Expr]]:
-        assert self.model.linear is not None
-        return self.model.linear.parts()
+        assert self.linear is not None
+        return self.linear.parts()
 
     @cached_property
     def _scores(self) -> Floats:
-        assert self.model.linear is not None
-        return assemble.dense(self.model.linear.scores(), self.batch)
+        assert self.linear is not None
+        return assemble.dense(self.linear.scores, self.batch)
 
     @cached_property
     def _matrix(self) -> Floats:
         return np.ascontiguousarray(assemble.dense(self.program, self.batch))
 
 
-def _in_order(value: Value, order: Positions) -> Value:
-    return value[order] if hasattr(value, "codes") else take(value, order)
+def _in_order(order: Positions, column: Input, value: Value) -> Value:
+    return value[order] if isinstance(value, Coded) else take(value, order)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _left_out_error(codes: Positions, outcomes: Floats, weight: Floats) -> float
     return float((((outcomes - predicted) ** 2) @ weight).sum())
 
 
-def _totals(codes: Positions, outcomes: Floats, weight: Floats, size: int) -> tuple[Floats, Floats]:
+def _totals(codes: Positions, outcomes: Floats, weight: Floats, size: int) -> tuple[Floats, Any]:
     sums = np.array([np.bincount(codes, outcome * weight, size) for outcome in outcomes])
     prior = sums.sum(axis=1, keepdims=True) / max(len(weight), 1)
     return sums + _SMOOTHING * prior, np.bincount(codes, weight, size) + _SMOOTHING

@@ -1,5 +1,6 @@
 """A raw column cut into a few readable cells: its common levels, or ranges of about equal size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,15 +34,23 @@ class Cells:
         return np.bincount(self.codes, values, len(self.labels)).astype(np.float64)
 
 
-def value_label(value: Any, type: Type) -> str:
-    """An engine's value of a column as people would write it."""
+def value_labels(values: Sequence[Any], type: Type) -> list[str]:
+    """An engine's values of a column as people would write them, with enough digits to tell them apart."""
+    for digits in (4, 6, 9, 17):
+        labels = [_value_label(value, type, digits) for value in values]
+        if len(set(labels)) == len(set(values)):
+            break
+    return labels
+
+
+def _value_label(value: Any, type: Type, digits: int) -> str:
     if value is None or value != value:
         return label(None)
     if type in TEMPORAL:
         return moment_at(value, type).isoformat(" ", "seconds").removesuffix(" 00:00:00")
     if type is Type.BOOLEAN:
         return label(bool(value))
-    return label(value) if type is Type.TEXT or (value.is_integer() and abs(value) < 1e15) else spelt(value)
+    return label(value) if type is Type.TEXT or (value.is_integer() and abs(value) < 1e15) else spelt(value, digits)
 
 
 def _of_levels(value: Any, most: int) -> tuple[Positions, list[str]]:
@@ -67,6 +76,6 @@ def _of_ranges(numbers: Floats, most: int, type: Type) -> tuple[Positions, list[
     codes = np.searchsorted(values[starts], numbers, side="right") - 1
     codes[np.isnan(numbers)] = len(starts)
     ends = [*starts[1:] - 1, len(values) - 1][: len(starts)]
-    spans = zip(values[starts].tolist(), values[ends].tolist(), strict=True)
-    labels = [" to ".join(value_label(end, type) for end in dict.fromkeys(span)) for span in spans]
+    texts = value_labels(values[[*starts, *ends]].tolist(), type)
+    labels = [" to ".join(dict.fromkeys(texts[cell :: len(starts)])) for cell in range(len(starts))]
     return codes, [*labels, label(None)]

@@ -14,7 +14,7 @@ from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.evaluate import baselines
 from foldwise.evaluate.folds import Progress, as_model, fit_folds, splits_of
 from foldwise.evaluate.metrics import Metric, metric_for
-from foldwise.evaluate.result import Result, spelt
+from foldwise.evaluate.result import Result, with_error
 from foldwise.evaluate.validation import Validation, estimates, mean_and_error
 from foldwise.program.names import unused
 from foldwise.program.values import Floats
@@ -127,7 +127,7 @@ def _name_of(item: Any) -> str:
 
 
 def _crossed(candidates: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
-    crossed = {}
+    crossed: dict[str, Any] = {}
     for name, candidate in candidates.items():
         if models and isinstance(candidate, Recipe):
             crossed |= {f"{name}, {kind}": (candidate, model) for kind, model in models.items()}
@@ -199,18 +199,19 @@ def _compare(
     rows += [_row(name, scores, best, int(name != "constant"), None, "baseline") for name, scores in simple.items()]
     lines = [
         f"{metric.name} over {len(splits)} folds of {len(examples):,} rows, estimating {estimates(roles)}.",
-        f"Recommended: {recommended.name}, {spelt(recommended.score)} ± {recommended.error:.2g}.",
+        f"Recommended: {recommended.name}, {with_error(recommended.score, recommended.error)}.",
         *(f"Could not fit {name}: {error}" for name, error in errors.items()),
     ]
     failures = {name: str(error) for name, error in errors.items()}
-    beats_constant = _is_behind(simple["constant"], best, errors=2)
+    gain, gain_error = mean_and_error(best.scores - simple["constant"])
+    beats_constant = metric.sign * gain > 2 * gain_error
     return Comparison("\n".join(lines), pl.DataFrame(rows), candidates, best, recommended, failures, beats_constant)
 
 
-def _is_behind(scores: Floats, best: Validation, errors: float = 1) -> bool:
-    """Whether the paired difference from the best is beyond its standard error."""
+def _is_behind(scores: Floats, best: Validation) -> bool:
+    """Beyond the paired difference's standard error, or the best's own, so that being erratic earns no slack."""
     difference, error = mean_and_error(best.scores - scores)
-    return best.metric.sign * difference > errors * error
+    return best.metric.sign * difference > min(error, best.error)
 
 
 def _baselines(

@@ -7,7 +7,7 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.evaluate.metrics import curve
-from foldwise.evaluate.result import Result
+from foldwise.evaluate.result import Result, spelt
 from foldwise.program.values import Floats
 from foldwise.recipe.outcome import Examples, Outcome
 
@@ -31,7 +31,7 @@ def calibration(examples: Examples, expected: Floats, bins: int) -> Result:
     means = [np.bincount(cell, weight * values)[filled] / total[filled] for values in (predicted, observed)]
     gap = np.abs(means[0] - means[1]) @ total[filled] / total.sum()
     frame = pl.DataFrame({"predicted": means[0], "observed": means[1], "rows": np.bincount(cell)[filled]})
-    return Result(f"Predicted and observed means differ by {gap:.3g} on average.", frame)
+    return Result(f"Predicted and observed means differ by {spelt(float(gap), 3)} on average.", frame)
 
 
 def lift(examples: Examples, expected: Floats, bins: int) -> Result:

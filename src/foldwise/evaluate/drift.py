@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from foldwise.engines.batch import Batch
 from foldwise.engines.frames import open_frame
 from foldwise.errors import FoldwiseError
-from foldwise.evaluate.cells import value_label
+from foldwise.evaluate.cells import value_labels
 from foldwise.evaluate.contributions import profiles_of
 from foldwise.evaluate.result import Result
 from foldwise.program.builders import read
@@ -75,7 +75,7 @@ def _shifts(profile: Profile, now: Floats, time: str | None) -> Iterator[tuple[s
         if profile.column.type is Type.TEXT:
             kind, what = "unseen levels", "are new or rare levels"
         else:
-            kind, what = "range", f"are outside {_spelt(profile, profile.lowest)} to {_spelt(profile, profile.highest)}"
+            kind, what = "range", f"are outside {_span(profile, [profile.lowest, profile.highest])}"
         yield kind, change, before, after, f"{_share(after):.1%} {what}; {_share(before):.1%} expected"
     before, after = (_coarse(counts[:-2]) for counts in (then, now))
     if before.sum() and after.sum():
@@ -111,9 +111,10 @@ def _chance(before: Floats, after: Floats) -> float:
 def _cell(profile: Profile, cell: int) -> str:
     if profile.column.type is Type.TEXT:
         return repr(profile.levels[cell]) if cell < _COMPARED_LEVELS else "less common levels"
-    bounds = [profile.lowest, *profile.edges, profile.highest][cell : cell + 2]
-    return " to ".join(dict.fromkeys(_spelt(profile, round(bound, 12)) for bound in bounds))
+    return _span(profile, [profile.lowest, *profile.edges, profile.highest][cell : cell + 2])
 
 
-def _spelt(profile: Profile, number: float) -> str:
-    return value_label(number, profile.column.type)
+def _span(profile: Profile, bounds: list[float]) -> str:
+    # Rounded, because the edge just below a common value stands for that value.
+    rounded = [float(f"{round(bound, 300):.14g}") for bound in bounds]
+    return " to ".join(dict.fromkeys(value_labels(rounded, profile.column.type)))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.engines.batch import Batch
-from foldwise.evaluate.cells import value_label
+from foldwise.evaluate.cells import value_labels
 from foldwise.evaluate.result import Result
 from foldwise.program.builders import read
 from foldwise.program.expression import Expr
@@ -54,5 +54,5 @@ def _contrasts(column: Input, batch: Batch, added: Floats) -> list[tuple[str, st
         extra = chosen if len(known) <= 2 else chosen[np.isnan(coded.levels[chosen])]
         chosen = np.array(list(dict.fromkeys([*at, *extra])))
     means = np.bincount(coded.codes, added, len(counts))[chosen] / counts[chosen]
-    reference, *labels = (value_label(key, column.type) for key in levels.take(chosen).keys)
+    reference, *labels = value_labels(levels.take(chosen).keys, column.type)
     return [(column.name, text, reference, mean - means[0]) for text, mean in zip(labels, means[1:], strict=True)]

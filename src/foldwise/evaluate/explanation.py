@@ -23,6 +23,7 @@ from foldwise.recipe.outcome import Outcome
 
 _MOST_ROWS = 200_000
 _EQUATION_TERMS = 12
+_IN_ORDER_TERMS = 20  # more would not all be printed, so the most influential come first
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +44,7 @@ class Explanation(Result):
 
     def shown(self) -> pl.DataFrame:
         frame = self.frame.drop("columns")
-        return frame.sort("influence", descending=True) if frame.height > 3 * _EQUATION_TERMS else frame
+        return frame.sort("influence", descending=True) if frame.height > _IN_ORDER_TERMS else frame
 
 
 def explain(model: Any, X: Any) -> Explanation:
@@ -95,7 +96,7 @@ class _Terms:
 
     def _unscale(self, feature: int, x: Expr, scalings: list[tuple[Any, Any]]) -> None:
         while x.op == "divide" and (shifted := x.args[0]).op == "subtract":
-            center, scale = shifted.args[1].params.get("value"), x.args[1].params.get("value")
+            center, scale = (node.params.get("value", np.nan) for node in (shifted.args[1], x.args[1]))
             if center is None or (center, scale) not in scalings:
                 break  # the user's own arithmetic, which is part of what the feature means
             self.weights[:, feature] /= scale

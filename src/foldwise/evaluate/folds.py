@@ -3,7 +3,8 @@
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,7 +71,7 @@ def fit_folds(
     tasks = [delayed(_fit_fold)(group, examples, split) for group in sharing.values() for split in splits]
     folds: dict[str, list[Fold]] = {name: [] for name in models}
     failures: dict[str, ValueError] = {}
-    for done, fitted in enumerate(Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(tasks), 1):
+    for done, fitted in enumerate(_run(tasks, jobs), 1):
         for name, fold in fitted.items():
             if isinstance(fold, Fold):
                 folds[name].append(fold)
@@ -79,6 +80,15 @@ def fit_folds(
         if progress:
             progress(done, len(tasks))
     return {name: found for name, found in folds.items() if name not in failures}, failures
+
+
+def _run(tasks: list[Any], jobs: int) -> Iterator[Any]:
+    try:
+        yield from Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(tasks)
+    except BrokenProcessPool as error:
+        raise FoldwiseError(
+            "A process that fitted a fold was killed, most likely for memory. Use fewer jobs."
+        ) from error
 
 
 def _fit_fold(models: Mapping[str, Model], examples: Examples, split: Split) -> Mapping[str, Fold | ValueError]:
@@ -94,7 +104,7 @@ def _fit_fold(models: Mapping[str, Model], examples: Examples, split: Split) -> 
         started = time.perf_counter()
         try:
             fitted = copy.copy(model).train(training, _continued(previous, model, training))
-            folds[name] = Fold(fitted, fitted.expect(held_out), shared + time.perf_counter() - started)
+            folds[name] = Fold(fitted, fitted.scorer.expect(held_out), shared + time.perf_counter() - started)
             previous = fitted.estimator
         except ValueError as error:
             folds[name] = error

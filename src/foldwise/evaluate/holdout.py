@@ -16,7 +16,7 @@ from foldwise.engines.frames import to_polars, to_series
 from foldwise.errors import FoldwiseError
 from foldwise.evaluate.folds import as_model
 from foldwise.evaluate.metrics import Metric, metric_for, metrics_of
-from foldwise.evaluate.result import Result, spelt
+from foldwise.evaluate.result import Result, with_error
 from foldwise.evaluate.validation import check_scorable
 from foldwise.program.code import as_code
 from foldwise.program.date_formats import ISO
@@ -89,6 +89,8 @@ class Holdout:
         self.rows = np.flatnonzero(train & used)  # where each row of X stood in the table
         self.X, self._test, self._everything = frame[self.rows], frame.filter(locked & used), frame.filter(used)
         self.spent = list(spent)
+        # Left out by `where`, and left out because they would tie the training rows to the test rows.
+        self.filtered, self.between = int((~used).sum()), int((used & ~train & ~locked).sum())
 
     @property
     def test_inputs(self) -> pl.DataFrame:
@@ -111,14 +113,14 @@ class Holdout:
         chosen = metric_for(model.outcome, metric)
         check_scorable(model, chosen)
         rows = Examples.of(self._test, self.y, model.outcome, weight=model.recipe.weight, new_classes=True)
-        expected = model.expect(rows.frame)
+        expected = model.scorer.expect(rows.frame)
         if rows.outcome.classes:
             expected = np.pad(expected, [(0, 0), (0, len(rows.outcome.classes) - expected.shape[1])])
         if np.isnan(score := chosen(rows, expected, model.threshold)):
             raise FoldwiseError(f"The {len(rows):,} test rows hold too few of each class to measure {chosen.name}.")
         self.spent = list(dict.fromkeys([*self.spent, self._identity(model)]))
         error, optimistic = _bootstrap(chosen, rows, expected, model), len(self.spent) > 1
-        summary = f"Test {chosen.name}: {spelt(score)} ± {error:.2g} on {len(rows):,} locked rows."
+        summary = f"Test {chosen.name}: {with_error(score, error)} on {len(rows):,} locked rows."
         summary += f" This is optimistic: the rows have scored {len(self.spent)} candidates." * optimistic
         scores = [
             {"metric": name, "score": other(rows, expected, model.threshold)}

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from foldwise.evaluate.cells import Cells
 from foldwise.evaluate.metrics import losses
-from foldwise.evaluate.result import Result
+from foldwise.evaluate.result import Result, spelt
 from foldwise.program.names import unused
 from foldwise.program.values import Floats
 from foldwise.recipe.outcome import Examples, column_of
@@ -62,7 +62,7 @@ def segments(examples: Examples, expected: Floats, names: Sequence[str], count: 
             found.append((score, (name, cells.labels[cell], int(rows[cell]), mean, mean / average, share)))
     beyond_luck = -ndtri(_FALSE_ALARMS / tried)
     worst = [row for score, row in sorted(found, reverse=True)[:count] if score > beyond_luck]
-    summary = f"The mean {_error_name(examples)} is {average:.4g}. "
+    summary = f"The mean {_error_name(examples)} is {spelt(float(average))}. "
     summary += "It is higher in these segments." if worst else "No segment is worse than chance would explain."
     return Result(summary, pl.DataFrame(worst, schema=_SEGMENT_SCHEMA, orient="row"))
 

@@ -78,7 +78,7 @@ def importance_of(
         raise FoldwiseError(f"by must be one of {listed(get_args(By))}, and repeats at least 1.")
     names = list(dict.fromkeys(name for model, _ in pairs for name in model.columns))
     members = {} if by == "feature" else _groups(pairs[-1][1].frame, names, groups or {}, by == "group")
-    random, drops = np.random.default_rng(seed), defaultdict(list)
+    random, drops = np.random.default_rng(seed), defaultdict[str, list[float]](list)
     for model, rows in pairs:
         altered = Altered(model, rows.frame)
         if np.isnan(score := metric(rows, altered.expected, model.threshold)):
@@ -107,12 +107,12 @@ def _groups(frame: pl.DataFrame, names: list[str], given: Groups, automatic: boo
     return {**{" + ".join(members): members for members in found}, **given}
 
 
-def _of(members: Groups, altered: Altered, orders: list[Positions]) -> Iterator[tuple[str, list[Floats]]]:
+def _of(members: Groups, altered: Altered, orders: Sequence[Positions]) -> Iterator[tuple[str, list[Floats]]]:
     return ((name, altered.shuffled(columns, orders)) for name, columns in members.items())
 
 
 def _features(
-    altered: Altered, orders: list[Positions], sources: dict[str, Sequence[str]]
+    altered: Altered, orders: Sequence[Positions], sources: dict[str, Sequence[str]]
 ) -> Iterator[tuple[str, list[Floats]]]:
     """Also records the columns that each feature comes from."""
     for start, end, output in altered.program.layout:

@@ -29,7 +29,7 @@ def related_columns(frame: pl.DataFrame, names: Sequence[str]) -> list[list[str]
         association[:, unordered] = association[unordered].T
     distance = squareform(np.clip(1 - association, 0, 1), checks=False)
     clusters = fcluster(linkage(distance, "complete"), 1 - _RELATED, "distance")
-    return [[names[position] for position in np.flatnonzero(clusters == k)] for k in dict.fromkeys(clusters)]
+    return [[names[position] for position in np.flatnonzero(clusters == k).tolist()] for k in dict.fromkeys(clusters)]
 
 
 def _rank_correlation(cells: Sequence[Cells]) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-_SHOWN_ROWS = 40
+_SHOWN_ROWS = 20
 _SHOWN_CHARACTERS = 60
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -48,20 +48,30 @@ def as_text(frame: pl.DataFrame) -> str:
     rows = _cells(frame)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.rjust if dtype.is_numeric() else str.ljust for dtype in frame.dtypes]
-    lines = ["  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
+    lines = [
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip() for row in rows
+    ]
     return "\n".join(filter(None, [*lines, _rest(frame)]))
 
 
-def spelt(value: Any) -> str:
-    """Four significant digits, or a whole number where that is longer."""
+def spelt(value: Any, digits: int = 4) -> str:
+    """So many significant digits, or a whole number where that is longer."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1_000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
     text = _CONTROL.sub(" ", ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value))
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[: _SHOWN_CHARACTERS - 3]}..."
+
+
+def with_error(score: float, error: float) -> str:
+    """Both to the second significant digit of the error."""
+    if not 1e-6 <= error < 1e15:
+        return f"{spelt(score)} ± {error:.2g}"
+    places = max(1 - math.floor(math.log10(error)), 0)
+    return f"{score:,.{places}f} ± {error:,.{places}f}"
 
 
 def _cells(frame: pl.DataFrame) -> list[list[str]]:
@@ -72,7 +82,7 @@ def _cells(frame: pl.DataFrame) -> list[list[str]]:
 def _aligned(column: pl.Series) -> list[str]:
     """A column of numbers shares its decimal places, unless that would hide the smaller ones."""
     sizes = sorted(abs(x) for x in column if x and math.isfinite(x)) if column.dtype.is_float() else []
-    if not sizes or not 1e-4 <= sizes[-1] < 1e15 or sizes[-1] > 1e3 * sizes[len(sizes) // 2]:
+    if not sizes or not 1e-3 <= sizes[-1] < 1e15 or sizes[-1] > max(1, 50 * sizes[0]):
         return list(map(spelt, column))
     places = min(max(3 - math.floor(math.log10(sizes[-1])), 0), 4)
     return [f"{x:z,.{places}f}" if x is not None and math.isfinite(x) else spelt(x) for x in column]

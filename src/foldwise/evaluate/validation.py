@@ -14,7 +14,7 @@ from foldwise.evaluate import decisions, mistakes
 from foldwise.evaluate.folds import Fold
 from foldwise.evaluate.metrics import Metric, metrics_of
 from foldwise.evaluate.permutation import By, Importance, importance_of
-from foldwise.evaluate.result import Result, spelt
+from foldwise.evaluate.result import Result, with_error
 from foldwise.program.values import Floats
 from foldwise.recipe.model import Model
 from foldwise.recipe.outcome import Examples
@@ -51,7 +51,7 @@ class Validation(Result):
             raise FoldwiseError(f"The folds hold too few rows, or too few of each class, to measure {metric.name}.")
         score, error = mean_and_error(scores)
         frame = pl.DataFrame({"fold": range(1, len(folds) + 1), "rows": map(len, held_out), metric.name: scores})
-        summary = f"{name}: {metric.name} {spelt(score)} ± {error:.2g}, estimating {estimates(model.recipe)}."
+        summary = f"{name}: {metric.name} {with_error(score, error)}, estimating {estimates(model.recipe)}."
         return cls(summary, frame, name, model, settings, metric, scores, examples, held_out, folds)
 
     @property

@@ -31,10 +31,10 @@ def default_estimator(kind: str, task: Task, seed: int = 0) -> Any:
 
 
 def fit_default(kind: str, training: Training) -> Any:
-    estimator = training.prepared(default_estimator(kind, training.examples.outcome.task, training.recipe.seed))
+    estimator = default_estimator(kind, training.examples.outcome.task, training.recipe.seed)
     weight = training.examples.weight
     weight = None if weight is None else weight / weight.mean()  # so that a penalty means the same in any unit
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), training.categories_known_to(estimator):
         # A weak penalty on separable rows never converges, and is judged by its loss like any other.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "(?i).*line search")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ _LINEAR = tuple(
         *("ElasticNetCV", "LassoCV", "BayesianRidge", "HuberRegressor", "SGDRegressor"),
     )
 )
-_LARGEST_EXPONENT = 700.0  # beyond it, exp overflows, and PostgreSQL raises on underflow
+LARGEST_EXPONENT = 700.0  # beyond it, exp overflows, and PostgreSQL raises on underflow
 
 
 def is_linear(estimator: Any) -> bool:
@@ -43,10 +43,11 @@ class Linear:
         weights = np.atleast_2d(estimator.coef_).astype(np.float64)
         return cls(program, weights, np.broadcast_to(estimator.intercept_, len(weights)))
 
+    @cached_property
     def scores(self) -> Program:
         terms = [term for output in self.program.outputs for term in terms_of(output)]
         outputs = [weighted_sum(terms, *line) for line in zip(self.weights, self.intercepts, strict=True)]
-        return _numbered(outputs)
+        return Program(tuple(f"score_{number}" for number in range(len(outputs))), tuple(outputs))
 
     def parts(self) -> list[list[Expr]]:
         """For each output of the recipe, what it adds to each score."""
@@ -57,7 +58,7 @@ class Linear:
         ]
 
     def predictions(self, outcome: Outcome, threshold: float | None) -> dict[str, Expr]:
-        scores = self.scores().outputs
+        scores = self.scores.outputs
         if not outcome.classes:
             (score,) = scores
             return {"prediction": {None: score, "log": score.exp(), "log1p": score.exp() - 1}[outcome.transform]}
@@ -76,12 +77,8 @@ def terms_of(output: Expr) -> list[Expr]:
     return [output.retyped(Type.NUMBER) if output.type is Type.CATEGORY else output]
 
 
-def _numbered(outputs: Sequence[Expr]) -> Program:
-    return Program(tuple(f"score_{number}" for number in range(len(outputs))), tuple(outputs))
-
-
 def _exp(x: Expr) -> Expr:
-    return x.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT).exp()
+    return x.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp()
 
 
 def _softmax(scores: Sequence[Expr]) -> tuple[list[Expr], Expr]:

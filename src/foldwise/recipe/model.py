@@ -1,35 +1,29 @@
 """`Model`: a recipe and an estimator, fitted and shipped together."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, softmax
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 from foldwise.engines.batch import Batch
 from foldwise.engines.frames import open_frame, to_polars
-from foldwise.engines.row import compile_row
-from foldwise.engines.sources import open_source
 from foldwise.errors import FoldwiseError
-from foldwise.program.names import portable
+from foldwise.program.names import portable, unused
 from foldwise.program.program import Program
 from foldwise.program.roles import Task
 from foldwise.program.values import Floats
 from foldwise.recipe.defaults import fit_default
-from foldwise.recipe.estimators import row_predictor
-from foldwise.recipe.linear import Linear, is_linear
+from foldwise.recipe.linear import Linear
 from foldwise.recipe.outcome import Examples, Outcome, TargetTransform
 from foldwise.recipe.profile import Profile
 from foldwise.recipe.recipe import Recipe
-from foldwise.recipe.training import Layout, Training, check_nulls
-
-_DERIVED = ("linear", "_scores", "_row_function", "_classes_with_probabilities", "outcome")
+from foldwise.recipe.scorer import Scorer
+from foldwise.recipe.training import Training
 
 
 class Model(Pipeline):
@@ -42,6 +36,8 @@ class Model(Pipeline):
         target_transform: "log" or "log1p" trains on that function of a numeric target. Predictions invert it.
         threshold: The probability of the positive class from which it is predicted; by default, the likelier class is.
     """
+
+    steps: list[tuple[str, Any]]
 
     def __init__(
         self,
@@ -78,30 +74,31 @@ class Model(Pipeline):
     def estimator(self) -> Any:
         return self.steps[-1][1]
 
-    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learns from the rows that have a label. The target y is a vector, or the name of a column of X."""
         return self.learn(self.examples(X, y))
 
-    def predict(self, X: Any) -> Any:  # type: ignore[override]
+    def predict(self, X: Any) -> Any:
         """Each row's class, as the training labels spelt it, or its number."""
-        expected, outcome = self.expect(X), self.outcome
+        expected, outcome = self.scorer.expect(X), self.outcome
         return np.array(outcome.classes)[outcome.decide(expected, self.threshold)] if outcome.classes else expected
 
-    def predict_proba(self, X: Any) -> Floats:  # type: ignore[override]
+    def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
-        order = np.argsort(self._classes_with_probabilities)
-        return self.expect(X)[:, order]
+        self.scorer.check_probabilities()
+        return self.scorer.expect(X)[:, np.argsort(self.outcome.classes)]
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """The class or the number for one row, given as a dict with None for missing values."""
-        expected, classes = self._row_function(row), self.outcome.classes
+        expected, classes = self.scorer.expect_one(row), self.scorer.outcome.classes
         if not classes:
             return expected[0]
         return classes[expected.index(max(expected)) if self.threshold is None else expected[1] >= self.threshold]
 
     def predict_proba_one(self, row: Mapping[str, Any]) -> dict[Any, float]:
         """The probability of each class for one row."""
-        return dict(zip(self._classes_with_probabilities, self._row_function(row), strict=True))
+        self.scorer.check_probabilities()
+        return dict(zip(self.scorer.outcome.classes, self.scorer.expect_one(row), strict=True))
 
     def predictions(self, X: Any) -> Any:
         """A Polars frame of the `id` and `keep` columns that X has, `prediction`, and `probability_<class>` columns.
@@ -111,7 +108,7 @@ class Model(Pipeline):
         if isinstance(X, pl.LazyFrame):
             return streamed(self.predictions, X)
         frame, outcome = to_polars(X), self.outcome
-        expected = self.expect(frame) if frame.height else np.zeros((0, len(outcome.classes) or 1))
+        expected = self.scorer.expect(frame) if frame.height else np.zeros((0, len(outcome.classes) or 1))
         if outcome.classes:
             columns = [pl.Series("prediction", outcome.classes).gather(outcome.decide(expected, self.threshold))]
             names = [f"probability_{name}" for name in outcome.labels if self.gives_probabilities]
@@ -119,7 +116,7 @@ class Model(Pipeline):
         else:
             columns = [pl.Series("prediction", expected.ravel())]
         carried = [name for name in self.recipe.carried(True, frame.columns) if name in frame.columns]
-        return pl.DataFrame([*map(frame.get_column, carried), *columns])
+        return beside(list(map(frame.get_column, carried)), columns)
 
     def to_sql(self, table: str, dialect: str = "duckdb") -> str:
         """One SELECT of what `predictions` gives, for a linear model. `model.recipe.to_sql` gives the features."""
@@ -156,9 +153,10 @@ class Model(Pipeline):
             raise FoldwiseError("A model is one recipe and one estimator. Move the steps between into the recipe.")
         if self.threshold is not None and training.examples.outcome.task != "binary":
             raise FoldwiseError("A decision threshold is only for a binary target.")
-        if fitted is None:
-            fitted = fit_default(self.default, training) if self.default else None
-            fitted = training.fit(training.prepared(self.estimator)) if fitted is None else fitted
+        if fitted is None and self.default:
+            fitted = fit_default(self.default, training)
+        elif fitted is None:
+            fitted = training.fit(clone(self.estimator, safe=False))
         self.steps = [(self.steps[0][0], training.recipe), (self.steps[1][0], fitted)]
         self.outcome_, self.layout_ = training.examples.outcome, training.layout(fitted)
         return self
@@ -168,104 +166,32 @@ class Model(Pipeline):
         """The input columns that the features read."""
         return list(dict.fromkeys(column.name for column in self.recipe.fitted_.program.inputs))
 
-    @property
-    def layout(self) -> Layout | None:
-        """How the estimator takes its features; None if scikit-learn fitted the pipeline and its steps pass them on."""
-        return getattr(self, "layout_", None)
-
     @cached_property
+    def scorer(self) -> Scorer:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This Model is not fitted yet. Call fit first.")
+        classes = tuple(np.asarray(getattr(self.estimator, "classes_", ())).tolist())
+        task: Task = "regression" if not classes else "binary" if len(classes) == 2 else "multiclass"
+        outcome, layout = getattr(self, "outcome_", Outcome(task, classes)), getattr(self, "layout_", None)
+        return Scorer(self.recipe, self.estimator, outcome, layout, self.steps[:-1])
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.scorer.outcome
+
+    @property
     def linear(self) -> Linear | None:
-        self._check_fitted()
-        is_direct = len(self.steps) == 2 and is_linear(self.estimator)
-        return Linear.of(self.recipe.fitted_.program, self.estimator) if is_direct else None
+        return self.scorer.linear
 
     @property
     def gives_probabilities(self) -> bool:
-        return hasattr(self.estimator, "predict_proba")
-
-    def expect(self, X: Any) -> Floats:
-        """Each row's number, or its probability of each of `outcome.classes`."""
-        if self.linear is None and self.layout is None:
-            return self.from_features(Pipeline(self.steps[:-1]).transform(X))
-        fitted = self.recipe.fitted_
-        source = open_source(X, self.recipe.tables or {}, [column.name for column in fitted.inputs])
-        if self.linear is not None and not np.isnan(scores := source.run(self._scores, "numpy", [])).any():
-            return self.from_scores(scores)
-        features = source.run(fitted.program, self.layout or "sparse", [])
-        check_nulls(features, fitted.program, self.estimator)
-        return self.from_features(features)
-
-    def from_scores(self, scores: Floats) -> Floats:
-        if not self.outcome.classes:
-            return self.outcome.inverse(scores[:, 0])
-        return self._for_every_class(expit(scores * [-1, 1]) if scores.shape[1] == 1 else softmax(scores, axis=1))
-
-    def from_features(self, features: Any) -> Floats:
-        if not self.outcome.classes:
-            return self.outcome.inverse(np.asarray(self.estimator.predict(features), dtype=np.float64))
-        if self.gives_probabilities:
-            return self._for_every_class(self.estimator.predict_proba(features))
-        # These rank the rows and pick the class as the estimator does, but are never shown as probabilities.
-        scores = self.estimator.decision_function(features)
-        return self.from_scores(scores.reshape(len(scores), -1))
-
-    def _for_every_class(self, probabilities: Floats) -> Floats:
-        """A rare class may be absent from the rows of one fold."""
-        if probabilities.shape[1] == len(self.outcome.classes):
-            return probabilities
-        widened = np.zeros((len(probabilities), len(self.outcome.classes)))
-        widened[:, self.estimator.classes_] = probabilities
-        return widened
-
-    @cached_property
-    def outcome(self) -> Outcome:
-        self._check_fitted()
-        classes = tuple(np.asarray(getattr(self.estimator, "classes_", ())).tolist())
-        task: Task = "regression" if not classes else "binary" if len(classes) == 2 else "multiclass"
-        return getattr(self, "outcome_", None) or Outcome(task, classes)
-
-    @cached_property
-    def _scores(self) -> Program:
-        assert self.linear is not None
-        return self.linear.scores()
-
-    @cached_property
-    def _row_function(self) -> Callable[[Mapping[str, Any]], list[float]]:
-        """`expect` for one row, in plain Python where the estimator allows it."""
-
-        def as_batch(row: Mapping[str, Any]) -> list[float]:
-            return self.expect([row]).ravel().tolist()
-
-        def by_scores(row: Mapping[str, Any]) -> list[float]:
-            scores = score(row).tolist()
-            return link(scores) if scores[0] == scores[0] else as_batch(row)  # which names the null feature
-
-        def by_trees(row: Mapping[str, Any]) -> list[float]:
-            expected = trees(features(row))
-            return expected.tolist() if outcome.classes else [float(outcome.inverse(expected))]
-
-        outcome, features = self.outcome, self.recipe.transform_one
-        if self.linear is not None:
-            score, link = compile_row(self._scores, self.recipe.tables or {}), _link(outcome)
-            return by_scores
-        trees: Any = row_predictor(self.estimator) if len(self.steps) == 2 else None
-        return as_batch if trees is None else by_trees
+        return self.scorer.gives_probabilities
 
     def _stated_task(self) -> Task | None:
         return self.recipe.task or ("regression" if self._is(is_regressor) else None)
 
     def _is(self, kind: Callable[[Any], bool]) -> bool:
         return not self.default and hasattr(self.estimator, "__sklearn_tags__") and kind(self.estimator)
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("This Model is not fitted yet. Call fit first.")
-
-    @cached_property
-    def _classes_with_probabilities(self) -> tuple[Any, ...]:
-        if not (self.outcome.classes and self.gives_probabilities):
-            raise FoldwiseError(f"{type(self.estimator).__name__} gives no probabilities.")
-        return self.outcome.classes
 
     # What scikit-learn expects of a predictor.
 
@@ -279,12 +205,18 @@ class Model(Pipeline):
     def decision_function(self) -> Any:
         raise AttributeError("A Model has predict_proba instead, whose classes are in sorted order.")
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:  # type: ignore[override]
+    def predict_log_proba(self, X: Any) -> Floats:
+        return np.log(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy, or R squared."""
         from sklearn.metrics import accuracy_score, r2_score
 
         examples = Examples.of(X, y, self.outcome)
-        expected, weight = self.expect(examples.frame), None if sample_weight is None else sample_weight[examples.rows]
+        expected, weight = (
+            self.scorer.expect(examples.frame),
+            None if sample_weight is None else np.asarray(sample_weight)[examples.rows],
+        )
         if self.outcome.classes:
             return accuracy_score(examples.y, self.outcome.decide(expected, self.threshold), sample_weight=weight)
         return r2_score(examples.y, expected, sample_weight=weight)
@@ -293,12 +225,11 @@ class Model(Pipeline):
         return hasattr(self.recipe, "fitted_") and (hasattr(self, "outcome_") or super().__sklearn_is_fitted__())
 
     def __setattr__(self, name: str, value: Any) -> None:
-        for derived in _DERIVED:
-            self.__dict__.pop(derived, None)
+        self.__dict__.pop("scorer", None)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
+        return {name: value for name, value in super().__getstate__().items() if name != "scorer"}
 
 
 def streamed(function: Callable[[pl.DataFrame], pl.DataFrame], rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -309,18 +240,7 @@ def streamed(function: Callable[[pl.DataFrame], pl.DataFrame], rows: pl.LazyFram
     )
 
 
-def _link(outcome: Outcome) -> Callable[[Sequence[float]], list[float]]:
-    """From one row's scores to its probabilities, or to its number."""
-
-    def logistic(scores: Sequence[float]) -> list[float]:
-        odds = math.exp(min(scores[0], 700.0))
-        return [1 / (1 + odds), odds / (1 + odds)]
-
-    def normalised(scores: Sequence[float]) -> list[float]:
-        largest = max(scores)
-        total = sum(odds := [math.exp(score - largest) for score in scores])
-        return [share / total for share in odds]
-
-    if outcome.task == "regression":
-        return lambda scores: [float(outcome.inverse(scores[0]))]
-    return logistic if outcome.task == "binary" else normalised
+def beside(carried: Sequence[pl.Series], results: Sequence[pl.Series]) -> pl.DataFrame:
+    """A result whose name is taken gets a number."""
+    taken = {column.name for column in carried}
+    return pl.DataFrame([*carried, *(column.alias(unused(column.name, taken)) for column in results)])

@@ -73,7 +73,7 @@ class Profile:
             cells = np.where(coded.levels.is_valid().to_numpy(zero_copy_only=False), cells, null)[coded.codes]
         else:
             numbers = plain(value)
-            cells = np.searchsorted(self.edges, numbers)
+            cells = np.array(self.edges).searchsorted(np.asarray(numbers, np.float64))
             cells[(numbers < self.lowest) | (numbers > self.highest)] = unfamiliar
             cells[np.isnan(numbers)] = null
         return np.bincount(cells, minlength=len(self.counts)).astype(np.float64)

@@ -2,12 +2,13 @@
 
 import copy
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
 from sklearn.utils import InputTags, get_tags
 
 from foldwise.errors import FoldwiseError
@@ -57,7 +58,7 @@ class Training:
     def layout(self, estimator: Any) -> Layout:
         width = len(self.program.names)
         is_worthwhile = _entries(self.program) < _SPARSE_BELOW * width and width * len(self.y) > _ALWAYS_DENSE_CELLS
-        return "sparse" if is_worthwhile and _input_tags(estimator).sparse and not self.categorical else "numpy"
+        return "sparse" if is_worthwhile and input_tags(estimator).sparse and not self.categorical else "numpy"
 
     def matrix(self, estimator: Any) -> Any:
         """The out-of-fold features, in the form that suits the estimator."""
@@ -67,15 +68,18 @@ class Training:
         check_nulls(self._matrices[layout], self.program, estimator)
         return self._matrices[layout]
 
-    def prepared(self, estimator: Any) -> Any:
-        """An unfitted copy that knows which features are categories."""
-        estimator = clone(estimator, safe=False)
-        if self.categorical and str(getattr(estimator, "categorical_features", None)) == "from_dtype":
+    @contextmanager
+    def categories_known_to(self, estimator: Any) -> Iterator[None]:
+        """Only for the length of a fit: the next one may have other features."""
+        is_asking = bool(self.categorical) and str(getattr(estimator, "categorical_features", None)) == "from_dtype"
+        if is_asking:
             estimator.categorical_features = np.isin(np.arange(len(self.program.names)), self.categorical)
-        return estimator
+        yield
+        if is_asking:
+            estimator.categorical_features = "from_dtype"
 
     def fit(self, estimator: Any, weight: Floats | None = None) -> Any:
-        """Fits a prepared estimator in place, with the examples' weights unless given others."""
+        """Fits an estimator in place, with the examples' weights unless given others."""
         accepted, options = inspect.signature(estimator.fit).parameters, dict[str, Any]()
         if self.examples.weight is not None:
             if "sample_weight" not in accepted:
@@ -83,13 +87,14 @@ class Training:
             options["sample_weight"] = self.examples.weight if weight is None else weight
         if self.categorical and "categorical_feature" in accepted:  # LightGBM
             options["categorical_feature"] = self.categorical
-        estimator.fit(self.matrix(estimator), self.y, **options)
+        with self.categories_known_to(estimator):
+            estimator.fit(self.matrix(estimator), self.y, **options)
         return estimator
 
 
 def check_nulls(matrix: Any, program: Program, estimator: Any) -> None:
     values = matrix.data if sp.issparse(matrix) else matrix
-    if _input_tags(estimator).allow_nan or not np.isnan(values.sum()):
+    if input_tags(estimator).allow_nan or not np.isnan(values.sum()):
         return
     columns = matrix.indices[np.isnan(values)] if sp.issparse(matrix) else np.flatnonzero(np.isnan(values).any(axis=0))
     if len(columns):
@@ -99,7 +104,7 @@ def check_nulls(matrix: Any, program: Program, estimator: Any) -> None:
         )
 
 
-def _input_tags(estimator: Any) -> InputTags:
+def input_tags(estimator: Any) -> InputTags:
     return get_tags(estimator).input_tags if hasattr(estimator, "__sklearn_tags__") else InputTags(allow_nan=True)
 
 

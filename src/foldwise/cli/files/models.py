@@ -17,7 +17,7 @@ from foldwise.recipe.recipe import Recipe
 from foldwise.store.classes import Untrusted
 from foldwise.store.file import load, save
 
-_KINDS: dict[Type, Kind] = {
+KINDS: dict[Type, Kind] = {
     Type.NUMBER: "number",
     Type.BOOLEAN: "boolean",
     Type.TEXT: "text",
@@ -52,7 +52,7 @@ def load_model(path: Source, *, trusted: Iterable[str] = (), **options: Any) -> 
 def like_recipe(recipe: Recipe, spelling: Spelling) -> Like:
     """Only the columns that the features read are required. Others, such as the id, are matched if present."""
     program = recipe.fitted_.program
-    kinds = {column.name: "unchanged" if column.empty else _KINDS[column.type] for column in program.inputs}
+    kinds = {column.name: "unchanged" if column.empty else KINDS[column.type] for column in program.inputs}
     optional = [column.name for column in recipe.fitted_.inputs if column.name not in kinds]
     return Like(kinds, _known_levels(program), spelling, optional)
 
