@@ -61,8 +61,15 @@ def _is_null(node: Expr, a: Plain) -> Floats:
 def _coalesce(node: Expr, a: Plain, b: Plain) -> Plain:
     if node.type is Type.TEXT:
         return pc.coalesce(a, b)
-    missing = np.isnan(a)
-    return np.where(missing, b, a) if missing.any() or np.ndim(a) < np.ndim(b) else a
+    if not np.ndim(a):
+        return b if np.isnan(a) else np.full_like(b, a)
+    # Writing only the gaps has no branch to mispredict, unlike np.where.
+    gaps = np.flatnonzero(np.isnan(a))
+    if not len(gaps):
+        return a
+    filled = a.copy()
+    filled[gaps] = b.take(gaps) if np.ndim(b) else b
+    return filled
 
 
 def _where(node: Expr, condition: Floats, a: Plain, b: Plain) -> Plain:

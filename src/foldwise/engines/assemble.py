@@ -38,10 +38,10 @@ def objects(program: Program, batch: Batch) -> Any:
     return matrix.T
 
 
-def runs(program: Program, batch: Batch, computed: Floats | None = None) -> list[Run]:
+def runs(program: Program, batch: Batch, strings: Callable[[str], Any], computed: Floats | None = None) -> list[Run]:
     """Frame columns: one-hot columns are uint8, categories are categorical, other numbers are float64.
 
-    `computed` holds the numbers, if the row engine has already worked them out.
+    `strings` gives a text input that can pass through as it is. `computed` holds the numbers, if the row engine has already worked them out.
     """
     check_dense(batch.height, sum(width_of(x) * (1 if is_one_hot(x) else 8) for x in program.outputs))
     results: list[Run] = []
@@ -61,6 +61,8 @@ def runs(program: Program, batch: Batch, computed: Floats | None = None) -> list
     _fill(batch, filled, targets)
 
     def column(x: Expr) -> Any:
+        if x.op == "input" and x.type is Type.TEXT and (untouched := strings(x.sources[0])) is not None:
+            return untouched
         return typed(plain(batch.values([x])[0]), x.type, x.params.get("labels", ()))
 
     others = iter(batch.each(column, [x for _, x in results if isinstance(x, Expr)]))

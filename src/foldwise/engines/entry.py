@@ -81,10 +81,8 @@ def read_numbers(texts: Plain) -> Floats:
 
 def read_times(texts: Plain, format: str, type: Type | None) -> Floats:
     """The times that text spells; NaN where it spells none, or has an offset that the type lacks, or the reverse."""
-    spellings = pl.Series(texts)
-    times = parse_times(spellings, format).cast(pl.Int64).cast(pl.Float64).to_numpy()
-    has_offset = spellings.str.contains(r"\d:\d\d(\.\d+)?\s?(Z|UTC|[+-]\d\d(:?\d\d)?)\s*$").fill_null(False)
-    return np.where(has_offset.to_numpy() == (type is Type.INSTANT), times, np.nan)
+    times = parse_times(pl.Series(texts), format, zoned=type is Type.INSTANT)
+    return times.to_physical().to_numpy().astype(np.float64, copy=False)
 
 
 def as_labels(values: Any) -> Plain:

@@ -41,6 +41,12 @@ class Frame:
             self._columns[name] = stored(self.native_column(name))
         return self._columns[name]
 
+    def strings(self, name: str, output: str) -> Stored | None:
+        """The column, if it is stored as a text output would be, and so can pass through without being read."""
+        column = self.column(name) if name in self.position else None
+        usable = (pa.large_string(), pa.string_view()) if output == "polars" else (pa.large_string(),)
+        return column if getattr(column, "type", None) in usable else None
+
     def attach(self, name: str, vector: Any) -> None:
         """Adds a column beside the table, such as the target."""
         column = stored(vector)

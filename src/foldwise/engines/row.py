@@ -5,10 +5,7 @@ Null is NaN for numbers and None for text. The function keeps no state, so threa
 """
 
 import functools
-import math
-from bisect import bisect_right
 from collections.abc import Callable, Mapping
-from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -16,18 +13,13 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from foldwise.engines.arrays import ON_ARRAYS, constant
-from foldwise.engines.batch import missing_column, refusal
-from foldwise.engines.entry import EXACT_INTEGERS, enter, from_objects
-from foldwise.engines.texts import SPACES, digest
-from foldwise.errors import FoldwiseError
-from foldwise.program.expression import DAY, Expr, literal, moment_at
+from foldwise.engines.row_functions import FUNCTIONS, REMEMBERED, RowFunction, scalar
+from foldwise.program.date_formats import ISO
+from foldwise.program.expression import Expr
 from foldwise.program.node import Input, walk
 from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.program import Program
-from foldwise.program.values import TEXT, label, plain
-
-RowFunction = Callable[[Mapping[str, Any]], Any]
-_NAN = math.nan
+from foldwise.program.values import TEXT, plain
 
 # {0}, {1} and {2} are the arguments; other fields are the node's parameters.
 _ON_NUMBERS = {
@@ -75,8 +67,6 @@ _ON_TEXT = {
     "hash": "nan if {0} is None else digest({0})",
 }
 _MAY_OVERFLOW = frozenset({"add", "subtract", "multiply", "divide", "modulo", "weighted_sum"})
-_REMEMBERED = 4096
-_DAYS_IN_400_YEARS = 146_097
 
 
 def compile_row(program: Program, tables: Mapping[str, Any]) -> RowFunction:
@@ -87,13 +77,13 @@ def compile_row(program: Program, tables: Mapping[str, Any]) -> RowFunction:
 class _Compiler:
     def __init__(self, tables: Mapping[str, Any]) -> None:
         self.tables = tables
-        self.data: dict[str, Any] = dict(_FUNCTIONS)
+        self.data: dict[str, Any] = dict(FUNCTIONS)
         self.lines: list[str] = []
         self.variable: dict[Expr, str] = {}
 
     def compile(self, program: Program) -> RowFunction:
         order = walk(program.outputs)
-        self.variable = {node: self.bind(_scalar(constant(node))) for node in order if node.op == "literal"}
+        self.variable = {node: self.bind(scalar(constant(node))) for node in order if node.op == "literal"}
         self.variable |= {node: f"v{number}" for number, node in enumerate(order) if node.op != "literal"}
         fetches = [f"{self.variable[x]} = row[{self.bind(x.params['column'].name)}]" for x in order if x.op == "input"]
         self.lines += [
@@ -173,6 +163,9 @@ class _Compiler:
                 return "".join(cases) + "0.0"
             case "pick":
                 return f"float({args[0]}[{params['index']:d}])"
+            case "parse_time" if params["format"] == ISO:
+                in_general = f"{self.bind(self.through_batch(node))}({args[0]})"
+                return f"plain_time({args[0]}, {self.bind(node.type)}) or {in_general}"
             case "columns":
                 return f"{args[0]}[{self.bind(params['indices'])}]"
         return f"{self.bind(self.through_batch(node))}({', '.join(args)})"
@@ -190,9 +183,9 @@ class _Compiler:
                 for x, arg in zip(args, node.args, strict=True)
             ]
             result = plain(kernel.batch(values, tables) if kernel else ON_ARRAYS[node.op](node, *values))
-            return result.toarray()[0] if sp.issparse(result) else _scalar(result[0])
+            return result.toarray()[0] if sp.issparse(result) else scalar(result[0])
 
-        return run if kernel else functools.lru_cache(_REMEMBERED)(run)
+        return run if kernel else functools.lru_cache(REMEMBERED)(run)
 
     def entries(self, block: Expr) -> list[tuple[str, str]]:
         parts = [self.variable[x] for x in block.args]
@@ -212,68 +205,5 @@ class _Compiler:
             self.lines.append(f"out[{start}] = {this}")
 
 
-def _read(value: Any, column: Input) -> Any:
-    if value is None:
-        return None if column.type is Type.TEXT else _NAN
-    if value.__class__ in (bool, date, datetime) and (given := literal(value)).type is column.type:
-        return given.params["value"]
-    if (
-        isinstance(value, np.float64 | np.int64 | np.int32)
-        and column.type is Type.NUMBER
-        and abs(value) < EXACT_INTEGERS
-    ):
-        return float(value)
-    if isinstance(value, str | int | float):
-        return _entered_before(value, column)
-    return _entered(value, column)
-
-
-def _entered(value: Any, column: Input) -> Any:
-    return _scalar(plain(enter(from_objects([value]), column))[0])
-
-
-_entered_before = functools.lru_cache(_REMEMBERED, typed=True)(_entered)
-
-
-def _retry(features: RowFunction, row: Any, error: Exception) -> Any:
-    """A column is known by its name as text, which a key need not be."""
-    if not isinstance(error, KeyError):
-        raise FoldwiseError(f"One row is a dict from column name to value, not a {type(row).__name__}.") from None
-    by_name = {str(key): value for key, value in row.items()}
-    if error.args[0] not in by_name:
-        raise missing_column(error.args[0], by_name) from None
-    return features(by_name)
-
-
-def _real(function: Callable[..., float], *args: float) -> float:
-    try:
-        return function(*args)
-    except (OverflowError, ValueError):
-        return _NAN
-
-
-@functools.lru_cache(_REMEMBERED)
-def _date_part(days: float, part: str) -> float:
-    cycles, days = divmod(days, _DAYS_IN_400_YEARS)  # the calendar repeats, and Python's ends in 9999
-    day = moment_at(days * DAY, Type.TIME)
-    parts = {"year": day.year + 400 * cycles, "week": day.isocalendar().week, "day_of_year": day.timetuple().tm_yday}
-    return float(parts[part] if part in parts else getattr(day, part))
-
-
-def _scalar(value: Any) -> Any:
-    return value.as_py() if isinstance(value, pa.Scalar) else float(value) if isinstance(value, np.generic) else value
-
-
 def _builtin(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | pa.Array) else value
-
-
-_FUNCTIONS = {
-    **{name: getattr(math, name) for name in ("nan", "pow", "sqrt", "log", "log1p", "exp", "sin", "cos", "atan2")},
-    **{function.__name__.lstrip("_"): function for function in (_read, _retry, _real, _date_part)},
-    **{function.__name__: function for function in (bisect_right, digest, label, moment_at, refusal)},
-    "zeros": np.zeros,
-    "SPACES": SPACES,
-    "DAY": DAY,
-    "EXACT": EXACT_INTEGERS,
-}

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from foldwise.engines.frames import Frame
-from foldwise.engines.row import RowFunction, compile_row
+from foldwise.engines.row import compile_row
+from foldwise.engines.row_functions import RowFunction
 from foldwise.program.node import walk
 from foldwise.program.operations import NUMERIC
 from foldwise.program.program import Program

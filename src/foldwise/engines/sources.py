@@ -89,7 +89,8 @@ class MemorySource:
         for name in carried:
             if name not in self.frame.position:
                 raise missing_column(name, self.names)
-        return build_frame(output or self.kind, assemble.runs(program, self.batch, computed), self.frame, carried)
+        runs = assemble.runs(program, self.batch, partial(self.frame.strings, output=output or self.kind), computed)
+        return build_frame(output or self.kind, runs, self.frame, carried)
 
 
 def summarise(statistic: Statistic[Any], batch: Batch) -> Any:

@@ -3,6 +3,11 @@
 A format spells the date only, such as "%d/%m/%Y". A time of day and a UTC offset may follow it in any value.
 """
 
+import functools
+import re
+from datetime import UTC, datetime
+from typing import Any
+
 import polars as pl
 
 from foldwise.errors import FoldwiseError
@@ -32,7 +37,9 @@ _CLOCKS = ["%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _ENDINGS = ["", *(gap + clock + zone for zone in ("", "%#z", " UTC") for clock in _CLOCKS for gap in (" ", "T", ", "))]
 
 _SHAPE_SAMPLE = 200
-_FIRST_YEAR = 1000  # "%Y" would otherwise read "24" as the year 24
+_SHAPES_REMEMBERED = 1000
+_SPELLING_BY_SHAPE: dict[tuple[tuple[str, ...], str], str | None] = {}
+_FIRST_MOMENT = datetime(1000, 1, 1, tzinfo=UTC)  # "%Y" would otherwise read "24" as the year 24
 _LAST_TWO_DIGIT_YEAR = 2049
 
 
@@ -72,25 +79,29 @@ def infer_format(
     return best[0]
 
 
-def parse_times(values: pl.Series, format: str) -> pl.Series:
-    """Microsecond datetimes, null where unreadable. They are in UTC if any value has an offset."""
+def parse_times(values: pl.Series, format: str, zoned: bool | None = None) -> pl.Series:
+    """Microsecond datetimes, null where unreadable. They are in UTC if any value has an offset.
+
+    `zoned` reads only the values with an offset, or only those without.
+    """
     text = values.cast(pl.String).str.strip_chars()
     date = "%Y-%m-%d" if format == ISO else format
-    spellings = [date + ending for ending in ([""] if _has_clock(date) else _ENDINGS)]
-    times = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
-    zoned = False
-    unread = text.is_not_null().arg_true()
-    # Each spelling sees only what the earlier ones left, so a column written one way takes one pass.
-    for spelling in _likeliest_first(spellings, text.gather(unread.head(1))):
-        if unread.is_empty():
+    spellings = _spellings(date, zoned)
+    likeliest = _likeliest(spellings, text.first(ignore_nulls=True))
+    # A column written one way takes one pass. Each further spelling sees only what the earlier ones left.
+    micros = _parse(text, likeliest or date)
+    any_offset = likeliest is not None and _has_offset(likeliest)
+    micros = micros if likeliest else micros.clear(len(micros))
+    for spelling in spellings:
+        if micros.null_count() == text.null_count():
             break
+        unread = (micros.is_null() & text.is_not_null()).arg_true()
         read = _parse(text.gather(unread), spelling)
         if read.null_count() < len(read):
-            zoned |= spelling.endswith(("z", "UTC"))
-            times = read if len(read) == len(times) else times.scatter(unread, read)
-            unread = unread.filter(read.is_null())
-    times = _within_plausible_years(times, date).alias(values.name)
-    return times.dt.replace_time_zone("UTC") if zoned else times
+            any_offset |= _has_offset(spelling)
+            micros = micros.scatter(unread, read)
+    times = _within_plausible_years(micros.cast(pl.Datetime("us")), date).alias(values.name)
+    return times.dt.replace_time_zone("UTC") if any_offset else times
 
 
 def _candidates(present: pl.Series, least_share: float) -> list[str]:
@@ -106,27 +117,39 @@ def _candidates(present: pl.Series, least_share: float) -> list[str]:
     return _FORMATS_BY_SHAPE[commonest] if matches[commonest] else []
 
 
-def _has_clock(format: str) -> bool:
-    return any(code in format for code in ("%H", "%I", "%T", "%R", "%s", "%+"))
+@functools.lru_cache(64)
+def _spellings(date: str, zoned: bool | None) -> tuple[str, ...]:
+    has_clock = any(code in date for code in ("%H", "%I", "%T", "%R", "%s", "%+"))
+    spellings = (date + ending for ending in ([""] if has_clock else _ENDINGS))
+    return tuple(spelling for spelling in spellings if zoned in (None, _has_offset(spelling)))
 
 
-def _likeliest_first(spellings: list[str], first: pl.Series) -> list[str]:
-    for spelling in spellings:
-        if not _parse(first, spelling).has_nulls():
-            return [spelling, *(other for other in spellings if other != spelling)]
-    return spellings
+def _has_offset(spelling: str) -> bool:
+    return spelling.endswith(("z", "UTC", "%+"))
+
+
+def _likeliest(spellings: tuple[str, ...], first: Any) -> str | None:
+    """The spelling of the first value, remembered by that value's shape because trials are slow."""
+    shape = spellings, re.sub(r"\d", "0", first or "")
+    if _SPELLING_BY_SHAPE.get(shape) is None:
+        if len(_SPELLING_BY_SHAPE) > _SHAPES_REMEMBERED:
+            _SPELLING_BY_SHAPE.clear()
+        trial = pl.Series([first], dtype=pl.String)
+        _SPELLING_BY_SHAPE[shape] = next((x for x in spellings if not _parse(trial, x).has_nulls()), None)
+    return _SPELLING_BY_SHAPE.get(shape)
 
 
 def _parse(text: pl.Series, spelling: str) -> pl.Series:
     try:
-        times = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        return text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).to_physical()
     except pl.exceptions.PolarsError as error:
         raise FoldwiseError(f"{spelling!r} is not a date format. One that is: '%d/%m/%Y'.") from error
-    return times.cast(pl.Int64).cast(pl.Datetime("us"))
 
 
 def _within_plausible_years(times: pl.Series, format: str) -> pl.Series:
-    time = pl.lit(times)
+    time, earliest = pl.lit(times), times.to_physical().min()
     if "%y" in format:
         time = pl.when(time.dt.year() > _LAST_TWO_DIGIT_YEAR).then(time.dt.offset_by("-100y")).otherwise(time)
-    return pl.select(pl.when(time >= pl.datetime(_FIRST_YEAR, 1, 1)).then(time)).to_series()
+    elif not isinstance(earliest, int) or earliest >= _FIRST_MOMENT.timestamp() * 1e6:
+        return times
+    return pl.select(pl.when(time >= _FIRST_MOMENT.replace(tzinfo=None)).then(time)).to_series()

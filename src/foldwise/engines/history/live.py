@@ -11,7 +11,8 @@ from foldwise.engines.history.pace import Pace
 from foldwise.engines.history.reading import Reading
 from foldwise.engines.history.serving import Serving, is_null
 from foldwise.engines.history.table import Table
-from foldwise.engines.row import RowFunction, compile_row
+from foldwise.engines.row import compile_row
+from foldwise.engines.row_functions import RowFunction
 from foldwise.errors import FoldwiseError
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
