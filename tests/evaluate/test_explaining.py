@@ -139,3 +139,11 @@ def test_check_is_quiet_on_like_rows_and_names_each_shift():
     found = set(fw.check(model, new.lazy()).to_frame().select("column", "kind").rows())
     assert found >= {("age", "range"), ("age", "distribution"), ("city", "unseen levels"), ("noise", "nulls")}
     assert ("noise", "distribution") not in found
+
+
+def test_numbers_used_as_categories_are_explained_and_checked_as_levels():
+    X = TABLE.select(ward=pl.col("city").replace_strict({"Oslo": 30, "Lima": 10, "Pune": 11}))
+    model = fw.Model.of(fw.Recipe([fw.OneHot("ward")])).fit(X, TABLE["bought"])
+    assert fw.explain(model, X).effects.to_frame().select("value", "against").rows() == [("10", "30"), ("11", "30")]
+    assert fw.reasons(model, [{"ward": 30}, {"ward": 10}], 1)["reason_1"].to_list() == [None, "ward = 10"]
+    assert "unseen levels" in fw.check(model, X.select(pl.col("ward").replace(11, 20))).to_frame()["kind"]

@@ -50,7 +50,11 @@ def _value_label(value: Any, type: Type, digits: int) -> str:
         return moment_at(value, type).isoformat(" ", "seconds").removesuffix(" 00:00:00")
     if type is Type.BOOLEAN:
         return label(bool(value))
-    return label(value) if type is Type.TEXT or (value.is_integer() and abs(value) < 1e15) else spelt(value, digits)
+    return (
+        label(value)
+        if type is Type.TEXT or (value.is_integer() and abs(value) < 1e15)
+        else spelt(value, digits).replace(",", "")
+    )
 
 
 def _of_levels(value: Any, most: int) -> tuple[Positions, list[str]]:

@@ -14,8 +14,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.evaluate.cells import value_labels
 from foldwise.evaluate.contributions import profiles_of
 from foldwise.evaluate.result import Result
-from foldwise.program.builders import read
-from foldwise.program.operations import TEMPORAL, Type
+from foldwise.program.operations import TEMPORAL
 from foldwise.program.values import Floats
 from foldwise.recipe.model import Model
 from foldwise.recipe.profile import Profile
@@ -47,7 +46,7 @@ def check(model: Model, X: Any) -> Drift:
         batch = Batch.of(open_frame(rows), {})
         height += batch.height
         for profile, tally in zip(profiles, tallies, strict=True):
-            tally += profile.tally(batch.kept(read(profile.column)))
+            tally += profile.tally(batch)
     if not height:
         raise FoldwiseError("There are no rows to check.")
     shifts = [
@@ -72,7 +71,7 @@ def _shifts(profile: Profile, now: Floats, time: str | None) -> Iterator[tuple[s
     before, after = (np.array([counts[-2], counts[:-2].sum()]) for counts in (then, now))
     before += min(profile.borderline, before[1]) * np.array([1, -1])
     if (change := _share(after) - _share(before)) >= _UNFAMILIAR_SHIFT:
-        if profile.column.type is Type.TEXT:
+        if profile.has_levels:
             kind, what = "unseen levels", "are new or rare levels"
         else:
             kind, what = "range", f"are outside {_span(profile, [profile.lowest, profile.highest])}"
@@ -109,7 +108,7 @@ def _chance(before: Floats, after: Floats) -> float:
 
 
 def _cell(profile: Profile, cell: int) -> str:
-    if profile.column.type is Type.TEXT:
+    if profile.has_levels:
         return repr(profile.levels[cell]) if cell < _COMPARED_LEVELS else "less common levels"
     return _span(profile, [profile.lowest, *profile.edges, profile.highest][cell : cell + 2])
 

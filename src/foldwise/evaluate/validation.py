@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from foldwise.evaluate.result import Result, with_error
 from foldwise.program.values import Floats
 from foldwise.recipe.model import Model
 from foldwise.recipe.outcome import Examples
+from foldwise.recipe.profile import codes_of
 from foldwise.recipe.recipe import Recipe
 
 
@@ -80,6 +81,11 @@ class Validation(Result):
         """The input columns that the features read."""
         return list(dict.fromkeys(name for fold in self.folds for name in fold.model.columns))
 
+    @cached_property
+    def codes(self) -> set[str]:
+        """Those of the columns whose numbers are treated as categories."""
+        return codes_of(self.folds[-1].model.recipe.fitted_.program)
+
     def fit(self, threshold: str | float | None = None) -> Model:
         """The model fitted on all the rows, with a decision threshold learned by `threshold`'s rule if one is given."""
         model = copy.copy(self.model)
@@ -134,7 +140,9 @@ class Validation(Result):
     def _pooled(self) -> tuple[Examples, Floats]:
         rows = np.searchsorted(self.examples.rows, np.concatenate([part.rows for part in self.held_out]))
         order = np.argsort(rows, kind="stable")
-        return self.examples.take(rows[order]), np.concatenate([fold.expected for fold in self.folds])[order]
+        pooled = self.examples.take(rows[order])
+        frame = pooled.frame.with_columns(pooled.frame[name].cast(pl.String) for name in self.codes)
+        return replace(pooled, frame=frame), np.concatenate([fold.expected for fold in self.folds])[order]
 
 
 def mean_and_error(by_fold: Floats) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from foldwise.program.values import Floats
 from foldwise.recipe.defaults import fit_default
 from foldwise.recipe.linear import Linear
 from foldwise.recipe.outcome import Examples, Outcome, TargetTransform
-from foldwise.recipe.profile import Profile
+from foldwise.recipe.profile import Profile, codes_of
 from foldwise.recipe.recipe import Recipe
 from foldwise.recipe.scorer import Scorer
 from foldwise.recipe.training import Training
@@ -143,8 +143,9 @@ class Model(Pipeline):
 
     def learn(self, examples: Examples) -> Self:
         self.train(Training(self.recipe, examples))
-        batch = Batch.of(open_frame(examples.frame), {})
-        self.profile_ = tuple(Profile.of(column, batch) for column in self.recipe.fitted_.program.inputs)
+        batch, program = Batch.of(open_frame(examples.frame), {}), self.recipe.fitted_.program
+        codes = codes_of(program)
+        self.profile_ = tuple(Profile.of(column, batch, column.name in codes) for column in program.inputs)
         return self
 
     def train(self, training: Training, fitted: Any = None) -> Self:

@@ -1,6 +1,6 @@
 """What a model remembers of its training columns: shares, edges and common levels, but no rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from foldwise.engines.batch import Batch
 from foldwise.program.builders import read
-from foldwise.program.node import Input
+from foldwise.program.node import Input, walk
 from foldwise.program.operations import Type
+from foldwise.program.program import Program
 from foldwise.program.values import TEXT, Floats, Levels, Value, encode, plain
 
 _DECILES = np.arange(1, 10) / 10
@@ -31,14 +32,20 @@ class Profile:
     edges: tuple[float, ...] = ()
     lowest: float = 0.0
     highest: float = 0.0
+    is_code: bool = False  # it holds numbers, which are read as text
     borderline: int = 0  # rows that would be unfamiliar, had they not been among the training rows themselves
 
     @classmethod
-    def of(cls, column: Input, batch: Batch) -> Self:
-        (value,) = batch.values([read(column)])
-        found = cls._of_text(column, value) if column.type is Type.TEXT else cls._of_numbers(column, plain(value))
-        found.counts[:] = found.tally(value)
-        return found
+    def of(cls, column: Input, batch: Batch, is_code: bool) -> Self:
+        value = _value(column, batch, is_code)
+        found = cls._of_text(column, value) if is_code or column.type is Type.TEXT else cls._of_numbers(column, value)
+        if is_code:
+            found = replace(found, is_code=True, typical=float(found.typical or "nan"))
+        return replace(found, counts=found.tally(batch))
+
+    @property
+    def has_levels(self) -> bool:
+        return self.is_code or self.column.type is Type.TEXT
 
     @classmethod
     def _of_text(cls, column: Input, value: Value) -> Self:
@@ -53,7 +60,8 @@ class Profile:
         return cls(column, levels[0] if levels else "", np.zeros(len(levels) + 2), levels, borderline=borderline)
 
     @classmethod
-    def _of_numbers(cls, column: Input, numbers: Floats) -> Self:
+    def _of_numbers(cls, column: Input, value: Value) -> Self:
+        numbers = plain(value)
         known = np.sort(numbers[~np.isnan(numbers)])
         if not len(known):
             return cls(column, None, np.zeros(3), lowest=np.inf, highest=-np.inf)
@@ -64,10 +72,11 @@ class Profile:
         middle, lowest, highest = known[[len(known) // 2, 0, -1]].tolist()
         return cls(column, middle, np.zeros(len(edges) + 3), (), edges, lowest, highest, borderline=2)
 
-    def tally(self, value: Value) -> Floats:
-        """How many of these values fall in each cell."""
+    def tally(self, batch: Batch) -> Floats:
+        """How many of the batch's rows fall in each cell."""
+        value = _value(self.column, batch, self.is_code)
         unfamiliar, null = len(self.counts) - 2, len(self.counts) - 1
-        if self.column.type is Type.TEXT:
+        if self.has_levels:
             coded = encode(value)
             cells = Levels((pa.array(self.levels, TEXT),)).positions_of(Levels((coded.levels,)))
             cells = np.where(coded.levels.is_valid().to_numpy(zero_copy_only=False), cells, null)[coded.codes]
@@ -77,3 +86,15 @@ class Profile:
             cells[(numbers < self.lowest) | (numbers > self.highest)] = unfamiliar
             cells[np.isnan(numbers)] = null
         return np.bincount(cells, minlength=len(self.counts)).astype(np.float64)
+
+
+def codes_of(program: Program) -> set[str]:
+    """The columns of numbers that the program only ever treats as categories."""
+    uses = [(x.sources[0], node.op) for node in walk(program.outputs) for x in node.args if x.op == "input"]
+    uses += [(output.sources[0], "output") for output in program.outputs if output.op == "input"]
+    numbers = {column.name for column in program.inputs if column.type is Type.NUMBER}
+    return numbers - {name for name, op in uses if op not in ("to_text", "locate")}
+
+
+def _value(column: Input, batch: Batch, is_code: bool) -> Value:
+    return batch.kept(read(column).as_text() if is_code else read(column))

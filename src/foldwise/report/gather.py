@@ -73,7 +73,7 @@ def _importance(validation: Validation) -> pl.DataFrame:
 
 def _shape(validation: Validation, name: str) -> dict[str, Any]:
     shape, dtype = validation.shape(name), validation.examples.frame[name].dtype
-    is_ordered = dtype.is_numeric() or dtype.is_temporal()
+    is_ordered = (dtype.is_numeric() or dtype.is_temporal()) and name not in validation.codes
     return {"column": name, "summary": shape.summary, "ordered": is_ordered, "cells": rows_of(shape.frame)}
 
 
