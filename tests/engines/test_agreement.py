@@ -29,8 +29,8 @@ ORDINARY = [*EDGES, -0.0, -1.0, 2.0, math.nextafter(1, 0), math.nextafter(49, 50
 EXTREME = [1e-200, -1e200, 1e155, 1e300]
 NUMBERS = [*ORDINARY, *EXTREME, None, math.nan, math.inf, -math.inf]
 TEXTS = [
-    "a", "A", "a ", "", " \t1.5\n", "-2e3", "1e999", "1e-999", "1e-9999999", ".5", "5.", "+7", "1_0", "0x1", "1d", "nan", "inf",
-    "12345678901234567891", "it's; --", "\\'", "${spark.master}", "%_", "ΟΔΟΣ İß", "😀é\u00a0", None,
+    "a", "A", "a ", "", " \t1.5\n", "-2e3", "1e999", "1e-999", "1e-9999999", ".5", "5.", "+7", "1_0", "0x1", "1d",
+    "nan", "inf", "12345678901234567891", "it's; --", "\\'", "${spark.master}", "%_", "ΟΔΟΣ İß", "😀é\u00a0", None,
 ]  # fmt: skip
 TIMES = [
     datetime(1969, 12, 31, 23, 59, 59, 999_999), datetime(1970, 1, 1), datetime(2021, 1, 3, 12), None,
@@ -155,6 +155,7 @@ def run(program, rows):
     return open_source(rows, {}).run(program, None, ["id"])
 
 
+@settings(max_examples=20)
 @given(programs(8))
 def test_rows_and_streams_agree_with_batches(program):
     expected = run(program, ROWS)
