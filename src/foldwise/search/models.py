@@ -1,4 +1,4 @@
-"""What a model needs of its features."""
+"""What a model needs of its features, and the kinds of column that it may be given."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 from foldwise.errors import FoldwiseError, listed
 
 Family = Literal["linear", "trees", "distance"]
+Kind = Literal["number", "category", "ordered", "date", "text", "id", "constant", "keep", "drop"]
 
 _TREE_MODULES = ("sklearn.tree", "sklearn.ensemble", "lightgbm", "xgboost", "catboost")
 _LINEAR_MODULES = ("sklearn.linear_model", "sklearn.discriminant_analysis")

@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -17,9 +16,8 @@ from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.target import refuse_labelled
 from foldwise.program.totals import Groups, TooManyLevels, Totals
 from foldwise.program.values import Floats, Plain
+from foldwise.search.models import Kind
 from foldwise.search.orders import natural_order
-
-Kind = Literal["number", "category", "ordered", "date", "text", "id", "constant", "keep", "drop"]
 
 MAX_TABLE_LEVELS = 200_000  # past this a category is hashed
 FEW_LEVELS = 32

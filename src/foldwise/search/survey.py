@@ -17,8 +17,8 @@ from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns
 from foldwise.program.statistic import gather
 from foldwise.program.step import Step
-from foldwise.search.models import Needs
-from foldwise.search.profile import Kind, Profile, profile, words_of
+from foldwise.search.models import Kind, Needs
+from foldwise.search.profile import Profile, profile, words_of
 from foldwise.steps.choose import Drop
 from foldwise.steps.dates import DateGap, DateParts, ParseDates
 from foldwise.steps.derive import Derive

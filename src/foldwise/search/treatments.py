@@ -1,7 +1,7 @@
 """The steps that turn numbers, categories and texts into features, for each family of model."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from foldwise.program.formula import col
@@ -9,7 +9,7 @@ from foldwise.program.selectors import Columns, numeric, starts_with
 from foldwise.program.step import Step
 from foldwise.search.models import Needs
 from foldwise.search.profile import FEW_LEVELS, MAX_TABLE_LEVELS, Profile
-from foldwise.search.survey import SAMPLE_ROWS, with_columns
+from foldwise.search.survey import LEFT_OUT, SAMPLE_ROWS, Survey, with_columns
 from foldwise.steps.choose import Drop
 from foldwise.steps.derive import Derive
 from foldwise.steps.groups import Frequency
@@ -190,3 +190,26 @@ class Treatments:
 def _encodings(names: list[str], suffix: str) -> Columns:
     """A multiclass target gives an encoding for each class."""
     return numeric() & starts_with(*(f"{name}_{suffix}" for name in names)) if names else []
+
+
+async def treat(survey: Survey, add_terms: Callable[[], Awaitable[None]] | None = None) -> None:
+    """Runs the treatments, with `add_terms` once the numbers are clean, and notes each column's reason."""
+    scope, needs = survey.scope, survey.needs
+    treatments = Treatments(survey.columns, survey.rows.height, scope.roles.target is not None, survey.coordinates)
+    await scope.run(treatments.cleaning(needs))
+    if add_terms:
+        await add_terms()
+    await scope.run(treatments.encoding(needs))
+    for name, seen in survey.found.items():
+        done = treatments.said[name]
+        if seen.kind in LEFT_OUT or (name not in survey.columns and seen.kind not in ("date", "keep")):
+            done = ["left out"]
+        elif seen.kind == "date":
+            done = ["its trend, its cycles and its gaps to other dates"]
+        elif seen.kind == "keep":
+            done = ["passed through"]
+        elif seen.kind == "ordered":
+            done = ["ranked", *done]
+        elif survey.columns[name].coded:
+            done = [*done, "also as a category, since single values matter"]
+        scope.note(name, why=f"{seen.what}: {', '.join(done)}")
