@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import multiprocessing
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -11,78 +13,103 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import foldwise as fw
-from benchmarks.harness import markdown, ratio, seconds
+from benchmarks.harness import markdown, peak_megabytes, ratio, seconds, spelt
 from benchmarks.race import Native
 
 SIZES = (1_000, 50_000, 2_000_000)
-BUDGET = 0.1
-
-
-def with_object_strings(frame):
-    frame = frame.to_pandas()
-    return frame.astype(dict.fromkeys(frame.select_dtypes("str").columns, object))
+BUDGET = 0.05
+MODULES = [f"benchmarks.races.{file.stem}" for file in sorted((Path(__file__).parent / "races").glob("*.py"))]
+OURS = "foldwise"
+_OUT_OF_REACH = 8  # a peer this many times slower than another is not run at larger sizes
 
 
 def races():
-    files = sorted((Path(__file__).parent / "races").glob("*.py"))
-    return [race for file in files for race in importlib.import_module(f"benchmarks.races.{file.stem}").RACES]
+    return {race.name: race for module in MODULES for race in importlib.import_module(module).RACES}
 
 
-def peer_runs(race, library, X, y, wrap):
-    """A peer that is native to the other library pays for converting the frame, as its user would."""
-    for name, peer in race.peers.items():
+def inputs(race, rows):
+    table = race.table(rows)
+    return (table.drop(race.target), table[race.target].to_numpy()) if race.target else (table, None)
+
+
+def runs(race, X, y, wrap=lambda transformer: transformer):
+    """Ours and each peer's. A peer written for the other library pays for converting the frame, as its user would."""
+    library = "polars" if isinstance(X, pl.DataFrame) else "pandas"
+    convert = pl.DataFrame.to_pandas if library == "polars" else pl.from_pandas
+
+    def run(peer):
         if not isinstance(peer, Native):
-            yield name, partial(wrap(clone(peer)).fit_transform, X, y)
-        elif peer.library == library:
-            yield name, partial(peer.work, X, y)
-        else:
-            convert = pl.from_pandas if peer.library == "polars" else pl.DataFrame.to_pandas
-            yield name, lambda work=peer.work, convert=convert: work(convert(X), y)
+            return partial(wrap(clone(peer)).fit_transform, X, y)
+        return partial(peer.work, X, y) if peer.library == library else lambda: peer.work(convert(X), y)
+
+    return {name: run(peer) for name, peer in {OURS: fw.Recipe(race.steps, output=race.output), **race.peers}.items()}
 
 
-def batch_cell(race, library, X, y, wrap=lambda transformer: transformer):
-    ours = seconds(partial(wrap(fw.Recipe(race.steps, output=race.output)).fit_transform, X, y), BUDGET)
-    times = {name: seconds(run, BUDGET) for name, run in peer_runs(race, library, X, y, wrap)}
-    fastest = min(times, key=times.get)
-    return f"{ratio(times[fastest], ours)} {fastest}"
-
-
-def row_cell(race, X, y):
+def row_ratio(race, X, y):
     row, frame = X.row(0, named=True), X.head(1).to_pandas()
-    peers = {name: peer for name, peer in race.peers.items() if not isinstance(peer, Native)}
-    if not peers:
+    fitted = [clone(peer).fit(X.to_pandas(), y) for peer in race.peers.values() if not isinstance(peer, Native)]
+    if not fitted:
         return ""
     ours = seconds(partial(fw.Recipe(race.steps).fit(X, y).transform_one, row), BUDGET, calls=20)
-    fitted = [clone(peer).fit(X.to_pandas(), y) for peer in peers.values()]
     return ratio(min(seconds(partial(peer.transform, frame), BUDGET) for peer in fitted), ours)
 
 
-def measure(race, sizes):
-    for rows in sorted({min(size, race.most_rows) for size in sizes}):
-        table = race.table(rows)
-        X, y = (table.drop(race.target), table[race.target].to_numpy()) if race.target else (table, None)
-        small, has_text = rows <= SIZES[1], any(dtype == "str" for dtype in X.head(1).to_pandas().dtypes)
+def peak(name, rows, side):
+    warnings.simplefilter("ignore")
+    race = races()[name]
+    X, y = inputs(race, rows)
+    return peak_megabytes(runs(race, X.to_pandas(), y)[side])
+
+
+def measure(race, sizes, fresh):
+    sizes, contenders = sorted({min(size, race.most_rows) for size in sizes}), set(race.peers)
+    for rows in sizes:
+        X, y = inputs(race, rows)
+        frame = X.to_pandas()
+        interfaces = {"pandas": runs(race, frame, y), "Polars": runs(race, X, y)}
+        if len(texts := frame.select_dtypes("str").columns):
+            interfaces["objects"] = runs(race, frame.astype(dict.fromkeys(texts, object)), y)
+        if rows == sizes[0]:
+            interfaces["Pipeline"] = runs(race, frame, y, make_pipeline)
+        times = {
+            interface: {name: seconds(work[name], BUDGET) for name in (OURS, *contenders)}
+            for interface, work in interfaces.items()
+        }
+        fastest = {interface: min(contenders, key=found.get) for interface, found in times.items()}
+        cells = {key: ratio(times[key][peer], times[key][OURS]) for key, peer in fastest.items()}
+        peaks = fresh.map(partial(peak, race.name, rows), [OURS, fastest["pandas"]]) if rows == sizes[-1] else ()
         yield [
             race.name,
             f"{rows:,}",
-            batch_cell(race, "pandas", X.to_pandas(), y),
-            batch_cell(race, "pandas", with_object_strings(X), y) if has_text else "",
-            batch_cell(race, "polars", X, y),
-            batch_cell(race, "pandas", X.to_pandas(), y, make_pipeline) if small and rows == min(sizes) else "",
-            row_cell(race, X, y) if small and rows == min(sizes) else "",
+            spelt(times["pandas"][OURS]),
+            ", ".join(dict.fromkeys(fastest.values())),
+            *(cells.get(key, "") for key in ("pandas", "objects", "Polars", "Pipeline")),
+            row_ratio(race, X, y) if rows == sizes[0] else "",
+            " / ".join(f"{megabytes:,.0f}" for megabytes in peaks),
         ]
+        if rows > SIZES[0]:
+            within_reach = (
+                name
+                for key, found in times.items()
+                for name in contenders
+                if found[name] < _OUT_OF_REACH * found[fastest[key]]
+            )
+            contenders = set(within_reach)
 
 
-def main(arguments=None):
+def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only the races whose name holds one of these")
     parser.add_argument("--rows", type=int, nargs="+", default=SIZES)
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
-    chosen = [race for race in races() if not options.names or any(name in race.name for name in options.names)]
-    header = ["Step", "Rows", "pandas", "pandas, object strings", "Polars", "Pipeline", "One row"]
-    markdown(header, (row for race in chosen for row in measure(race, options.rows)))
+    chosen = [race for key, race in races().items() if not options.names or any(name in key for name in options.names)]
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(MODULES)
+    header = ["Step", "Rows", "Time", "Fastest peer", "pandas", "Objects", "Polars", "Pipeline", "One row", "Peak MB"]
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh:
+        markdown(header, (row for race in chosen for row in measure(race, options.rows, fresh)))
 
 
 if __name__ == "__main__":
-    main()
+    main(None)

@@ -37,7 +37,7 @@ SIX_FEATURES = [
 @pytest.fixture(scope="module")
 def adult():
     table = real_table("adult").drop("education")
-    return table.drop("class").to_pandas(), (table["class"] == ">50K").to_numpy()
+    return table.drop("class").to_pandas().fillna(np.nan), (table["class"] == ">50K").to_numpy()
 
 
 def logistic(steps):

@@ -41,7 +41,8 @@ def objects(program: Program, batch: Batch) -> Any:
 def runs(program: Program, batch: Batch, strings: Callable[[str], Any], computed: Floats | None = None) -> list[Run]:
     """Frame columns: one-hot columns are uint8, categories are categorical, other numbers are float64.
 
-    `strings` gives a text input that can pass through as it is. `computed` holds the numbers, if the row engine has already worked them out.
+    `strings` gives a text input that can pass through as it is. `computed` holds the numbers, if the row engine has
+    already worked them out.
     """
     check_dense(batch.height, sum(width_of(x) * (1 if is_one_hot(x) else 8) for x in program.outputs))
     results: list[Run] = []

@@ -192,12 +192,6 @@ class Labelled:
         self.array = array
 
 
-def as_polars(values: Mapping[str, Plain], types: Mapping[str, Type | None]) -> pl.DataFrame:
-    """An engine's values, such as a sample, as a frame. A category shows as its code."""
-    kinds = {name: Type.NUMBER if types[name] is Type.CATEGORY else types[name] for name in values}
-    return pl.DataFrame([pl.Series(name, typed(column, kinds[name])) for name, column in values.items()])
-
-
 def to_polars(table: Any) -> pl.DataFrame:
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return table.collect() if isinstance(table, pl.LazyFrame) else table

@@ -97,7 +97,7 @@ class Quantiles(Statistic[Floats]):
         return np.concatenate([below, np.minimum(below + 1, total - 1)])
 
     def _interpolate(self, neighbours: Floats, total: int) -> Floats:
-        below, above = np.split(neighbours, 2)
+        below, above = neighbours.reshape(2, -1)
         return below if self.lower else below + (above - below) * (np.array(self.probabilities) * (total - 1) % 1)
 
     def _none(self) -> Floats:

@@ -39,11 +39,12 @@ class Sample(Statistic[list[Plain]]):
 
 
 async def sample(columns: Mapping[str, Expr], size: int, scope: Scope) -> dict[str, Plain]:
-    """At most `size` training rows, ordered by id if there is one and otherwise as they came.
+    """At most `size` training rows, ordered by id if there is one and otherwise as they came."""
+    values = await Sample(tuple(columns.values()), size, *priority_and_order(scope))
+    return dict(zip(columns, values, strict=True))
 
-    `engines.frames.as_polars` makes a frame of the result.
-    """
+
+def priority_and_order(scope: Scope) -> tuple[Expr, Expr]:
     row = identity(scope, scope.roles.id)
     # A seed of its own, or the sample would come from one fold.
-    values = await Sample(tuple(columns.values()), size, draw(row, 2**53, ~scope.roles.seed), row)
-    return dict(zip(columns, values, strict=True))
+    return draw(row, 2**53, ~scope.roles.seed), row

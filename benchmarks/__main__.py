@@ -1,0 +1,12 @@
+"""Runs every benchmark, or the named ones, each in a process of its own. The output is Markdown."""
+
+import subprocess
+import sys
+
+BENCHMARKS = ["core", "steps", "history", "evaluate", "cli", "stream", "sql", "spark", "audit", "quality"]
+
+for name in sys.argv[1:] or BENCHMARKS:
+    if name not in BENCHMARKS:
+        sys.exit(f"There is no benchmark {name!r}. Choose from {', '.join(BENCHMARKS)}.")
+    print(f"## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
