@@ -7,13 +7,14 @@ import tempfile
 import time
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import polars as pl
 
 from benchmarks.harness import CLOCK, markdown, ratio, resampled, spelt
 
 ROWS = 10_000
-PREDICTED_ROWS = 1_000_000
+COPIES = 20  # of adult, to predict
 FIT = "fit train.csv --target class --quick --model linear --jobs 1"
 COMMANDS = [
     FIT,
@@ -87,22 +88,32 @@ def at_size(rows, copies):
 def beside_a_script():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         resampled("adult").write_csv("train.csv")
-        resampled("adult", PREDICTED_ROWS).drop("class").write_csv("new.csv")
+        # Streamed, because a new process starts with this one's peak memory as its own.
+        pl.concat([resampled("adult").drop("class").lazy()] * COPIES).sink_csv("new.csv")
         Path("textbook.py").write_text(RECIPE)
         for name, script, line in [
             ("fit, adult, textbook recipe", THEIR_FIT, "fit train.csv --target class --recipe textbook.py"),
-            (f"predict, {PREDICTED_ROWS:,} rows of CSV", THEIR_PREDICT, "predict run new.csv"),
+            (f"predict, {COPIES} copies of adult as CSV", THEIR_PREDICT, "predict run new.csv"),
         ]:
             theirs, ours = python("-c", script), foldwise(line)
             yield name, shown(*theirs), shown(*ours), ratio(theirs[0], ours[0])
 
 
-def main():
+def tables():
     markdown(["Start-up", "Time"], [["`foldwise --help`", spelt(min(foldwise("--help")[0] for _ in range(5)))]])
     markdown(["Work", "pandas and scikit-learn", "foldwise", "Faster by"], beside_a_script())
     sizes = [at_size(ROWS, 1), at_size(10 * ROWS, 1), at_size(ROWS, 10)]
     names = ["fit --quick --model linear" if line == FIT else line.split()[0] for line in COMMANDS]
     markdown(["Command", f"{ROWS:,} rows by 15", "10x rows", "10x columns"], zip(names, *sizes, strict=True))
+
+
+def main():
+    # With compiled modules, as after an ordinary installation. The first runs compile them.
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, PYTHONPYCACHEPREFIX=cache):
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        at_size(500, 1)
+        python("-c", "import sklearn.compose, sklearn.impute")
+        tables()
 
 
 if __name__ == "__main__":

@@ -186,10 +186,12 @@ def test_snapshots_and_history_tables(foldwise):
         (f"{FIT} --recipe people.csv", "people.csv"),
         (f"{FIT} --out new.csv", "Cannot write"),
         (f"{FIT} --table orders", "NAME=VALUE"),
+        ("fit star.csv --target bought", "Rename '*'"),
         ("finalize nowhere", "not a folder that fit wrote"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(foldwise, line, message):
+    TABLE.rename({"age": "*"}).write_csv("star.csv")
     (error,) = foldwise(line, exits=2).splitlines()
     assert message in error
     assert not Path("run").exists()

@@ -28,7 +28,7 @@ from foldwise.recipe.outcome import Examples
 from foldwise.report.contents import Contents
 from foldwise.report.gather import about_model, about_validation, rows_of
 
-_PARALLEL_CELLS = 600_000  # below this, starting processes costs more than it saves
+_PARALLEL_CELLS = 1_000_000  # below this, starting processes costs more than it saves
 _SHOWN_EFFECTS = 20
 _SHOWN_COLUMNS = 5
 

@@ -77,7 +77,8 @@ def importance_of(
     if by not in get_args(By) or repeats < 1:
         raise FoldwiseError(f"by must be one of {listed(get_args(By))}, and repeats at least 1.")
     names = list(dict.fromkeys(name for model, _ in pairs for name in model.columns))
-    members = {} if by == "feature" else _groups(pairs[-1][1].frame, names, groups or {}, by == "group")
+    frame = pl.concat([rows.frame for _, rows in pairs])
+    members = {} if by == "feature" else _groups(frame, names, groups or {}, by == "group")
     random, drops = np.random.default_rng(seed), defaultdict[str, list[float]](list)
     for model, rows in pairs:
         altered = Altered(model, rows.frame)

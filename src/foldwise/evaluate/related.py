@@ -13,12 +13,13 @@ from foldwise.program.values import Floats
 
 _RELATED = 0.9  # the least association between every two members of a group
 _ROWS = 2_000
+_LEAST_ROWS = 30  # in fewer, any two columns may look alike
 _RANGES, _LEVELS = 64, 30
 
 
 def related_columns(frame: pl.DataFrame, names: Sequence[str]) -> list[list[str]]:
     """Every name in exactly one group, most of them alone."""
-    if len(names) < 2:
+    if len(names) < 2 or frame.height < _LEAST_ROWS:
         return [[name] for name in names]
     sample = frame[np.random.default_rng(0).permutation(frame.height)[:_ROWS]]
     cells = [Cells.of(sample[name], _RANGES, _LEVELS) for name in names]
