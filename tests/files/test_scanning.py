@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -118,3 +118,9 @@ def test_a_wide_file(tmp_path):
     frame.write_csv(tmp_path / "wide.csv")
     like = Like(dict.fromkeys(frame.columns, "number"))
     assert_frame_equal(scan_table(tmp_path / "wide.csv", like=like).collect(), frame)
+
+
+def test_a_duration_is_read_as_it_was_in_training(tmp_path):
+    pl.DataFrame({"wait": [timedelta(seconds=90)]}).write_parquet(tmp_path / "waits.parquet")
+    training, spelling = read_with_spelling(tmp_path / "waits.parquet")
+    assert_frame_equal(scan_table(tmp_path / "waits.parquet", like=like_frame(training, spelling)).collect(), training)

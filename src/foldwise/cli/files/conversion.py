@@ -50,6 +50,8 @@ class Converter:
         return converted
 
     def _convert(self, column: pl.Series, kind: Kind) -> pl.Series:
+        if kind == "number" and column.dtype in (pl.Duration, pl.Time):
+            return column  # the engine reads these as seconds
         if kind == "number":
             floats = column.cast(pl.Float64) if _is_countable(column) else self.numbers(_text(column))[1]
             return self.without_markers(floats)
