@@ -153,10 +153,11 @@ def test_snapshots_and_history_tables(foldwise):
         "import foldwise as fw\nmodel = 'linear'\n"
         "recipe = fw.Recipe([fw.Window('orders', by='customer', over=['90d']), fw.Drop('customer')])"
     )
-    fit = "fit rows.csv --target label --time as_of --horizon 30d --recipe mine.py --folds 3 --table orders=orders.csv"
+    fit = "fit rows.csv --target label --time as_of --horizon 30d --recipe mine.py --table orders=orders.csv"
     assert "--table-time orders=COLUMN" in foldwise(fit, exits=2)
-    assert "future rows" in foldwise(f"{fit} --table-time orders=day --test-from 2024-10-01")
+    assert "future rows" in foldwise(f"{fit} --table-time orders=day --test-from 2024-08-01")
     assert summary()["score"] > 0.6
+    assert 2 <= len(summary()["fold_scores"]) < 5
     foldwise("finalize run")
     assert "--table orders=FILE" in foldwise("predict run rows.csv", exits=2)
     foldwise("predict run rows.csv --table orders=orders.csv")
@@ -186,12 +187,12 @@ def test_snapshots_and_history_tables(foldwise):
         (f"{FIT} --recipe people.csv", "people.csv"),
         (f"{FIT} --out new.csv", "Cannot write"),
         (f"{FIT} --table orders", "NAME=VALUE"),
-        ("fit star.csv --target bought", "Rename '*'"),
+        ("fit star.parquet --target bought", "Rename '*'"),
         ("finalize nowhere", "not a folder that fit wrote"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(foldwise, line, message):
-    TABLE.rename({"age": "*"}).write_csv("star.csv")
+    TABLE.rename({"age": "*"}).write_parquet("star.parquet")
     (error,) = foldwise(line, exits=2).splitlines()
     assert message in error
     assert not Path("run").exists()

@@ -147,3 +147,10 @@ def test_numbers_used_as_categories_are_explained_and_checked_as_levels():
     assert fw.explain(model, X).effects.to_frame().select("value", "against").rows() == [("10", "30"), ("11", "30")]
     assert fw.reasons(model, [{"ward": 30}, {"ward": 10}], 1)["reason_1"].to_list() == [None, "ward = 10"]
     assert "unseen levels" in fw.check(model, X.select(pl.col("ward").replace(11, 20))).to_frame()["kind"]
+
+
+def test_an_effect_counts_the_terms_that_a_column_shares():
+    X = TABLE.select("age", on=pl.col("noise") > 0)
+    recipe = fw.Recipe([fw.Derive(both=fw.col("age") * fw.col("on")), fw.Keep("both")])
+    found = fw.explain(fw.Model.of(recipe, LinearRegression()).fit(X, X["age"] * X["on"]), X).effects.to_frame()
+    assert found.filter(column="on")["effect"].abs().item() == pytest.approx(40, abs=1)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 from joblib import cpu_count
 
@@ -29,6 +30,7 @@ from foldwise.report.contents import Contents
 from foldwise.report.gather import about_model, about_validation, rows_of
 
 _PARALLEL_CELLS = 1_000_000  # below this, starting processes costs more than it saves
+_FOLDS = 5
 _SHOWN_EFFECTS = 20
 _SHOWN_COLUMNS = 5
 
@@ -130,9 +132,19 @@ def _compare(study: Study, models: dict[str, Model], task: str) -> Comparison:
     plan, frame = study.settings.plan, study.holdout.X
     searches = not (plan.quick or plan.recipe)
     pays = frame.height * frame.width * (10 if searches else 1) * len(models) > _PARALLEL_CELLS
-    jobs = plan.jobs or (min(cpu_count(), plan.folds) if pays else 1)
+    folds = plan.folds or _usual_folds(study)
+    jobs = plan.jobs or (min(cpu_count(), folds) if pays else 1)
     with working(f"{task} {', '.join(models)}") as progress:
-        return compare(models, frame, study.target, metric=plan.metric, cv=plan.folds, jobs=jobs, progress=progress)
+        return compare(models, frame, study.target, metric=plan.metric, cv=folds, jobs=jobs, progress=progress)
+
+
+def _usual_folds(study: Study) -> int:
+    """A table of a few snapshots has too few dates for the usual number."""
+    if study.roles.time is None:
+        return _FOLDS
+    labelled = study.holdout.X.filter(study.holdout.X[study.target].is_not_null())
+    times, known = fw.splitter(study.roles).times(labelled)
+    return int(np.clip(len(np.unique(times[times > known.min()])), 2, _FOLDS))
 
 
 def _without_suspects(study: Study, comparison: Comparison, audit: Audit) -> dict[str, Any] | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from foldwise.engines import assemble
 from foldwise.engines.batch import Batch
@@ -16,8 +17,9 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import read
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input, rewrite
+from foldwise.program.operations import Type
 from foldwise.program.program import Program
-from foldwise.program.values import Coded, Floats, Positions, Value, plain, take
+from foldwise.program.values import TEXT, Coded, Floats, Positions, Value, plain, take
 from foldwise.recipe.model import Model
 from foldwise.recipe.training import input_tags
 
@@ -57,9 +59,9 @@ class Altered:
         return list(map(self._from_scores, scores))
 
     def changed(self, names: Collection[str], change: Change) -> Floats:
-        fed, batch = self._fed_by(names), self._batch(names, change)
         if self.linear is not None:
-            return self._from_scores(self._scores - self._added(fed, self.batch) + self._added(fed, batch))
+            return self.model.scorer.from_scores(self._scores + self.shift(names, change))
+        fed, batch = self._fed_by(names), self._batch(names, change)
         if self.model.scorer.layout is None:
             return self.model.scorer.expect(self.frame.with_columns(self._columns(names, batch)))
         if self.model.scorer.layout == "sparse":
@@ -67,6 +69,11 @@ class Altered:
         features = [feature for position in fed for feature in range(*self.program.layout[position][:2])]
         part = Program(tuple(map(str, features)), tuple(self.program.outputs[position] for position in fed))
         return self._with_features(features, assemble.dense(part, batch))
+
+    def shift(self, names: Collection[str], change: Change) -> Floats:
+        """How far the change moves a linear model's scores; not at all, where it leaves a row without one."""
+        fed = self._fed_by(names)
+        return np.nan_to_num(self._added(fed, self._batch(names, change)) - self._added(fed, self.batch))
 
     def shuffled_feature(self, feature: int, orders: Sequence[Positions]) -> list[Floats]:
         if self.linear is None and self.model.scorer.layout is None:
@@ -123,6 +130,17 @@ class Altered:
     @cached_property
     def _matrix(self) -> Floats:
         return np.ascontiguousarray(assemble.dense(self.program, self.batch))
+
+
+def always(value: float | str | None, height: int) -> Change:
+    """The change that gives every row this value."""
+
+    def change(column: Input, _: Value) -> Value:
+        if column.type is Type.TEXT:
+            return Coded(np.zeros(height, np.int32), pa.array([value], TEXT), distinct=True)
+        return np.full(height, np.nan if value is None else value)
+
+    return change
 
 
 def _in_order(order: Positions, column: Input, value: Value) -> Value:

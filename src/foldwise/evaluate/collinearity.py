@@ -41,7 +41,9 @@ def check_rank(program: Program, matrix: Any, rebased: Sequence[int], is_penalis
         warnings.append(f"There are {len(free) + 1:,} parameters for {height:,} rows: the coefficients are not unique.")
     dependent = [checked[members] for members in _dependent_sets(correlation)]
     # Under a penalty, terms of one column that overlap still add up to a well-defined effect for it.
-    named = dict.fromkeys(listed(names) for names in map(columns, dependent) if len(names) > 1 or not is_penalised)
+    named = dict.fromkeys(
+        listed(sorted(names)) for names in map(columns, dependent) if len(names) > 1 or not is_penalised
+    )
     ending = "; only the penalty decides between them." if is_penalised else "."
     warnings += [
         f"Features of {names} determine one another, so their coefficients are not unique{ending}"

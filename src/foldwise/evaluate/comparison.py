@@ -221,8 +221,8 @@ def _baselines(
     held_out: Sequence[Examples],
     metric: Metric,
 ) -> dict[str, Floats]:
-    expected = {}
-    if names := list(dict.fromkeys(name for found in candidates.values() for name in found.columns)):
+    expected, time = {}, next(iter(candidates.values())).model.recipe.time
+    if names := list(dict.fromkeys(name for found in candidates.values() for name in found.columns if name != time)):
         column, by_column = baselines.best_column(examples, splits, names)
         expected[f"one column: {column}"] = by_column
     expected["constant"] = baselines.constant(examples, splits)

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from foldwise.engines.frames import to_polars, to_series, typed
 from foldwise.errors import FoldwiseError
-from foldwise.evaluate.altered import Altered
+from foldwise.evaluate.altered import Altered, always
 from foldwise.program.operations import Type
-from foldwise.program.values import TEXT, Coded, Floats, Value, plain
+from foldwise.program.values import Floats, plain
 from foldwise.recipe.model import Model, streamed
 from foldwise.recipe.profile import Profile
 
@@ -54,11 +53,8 @@ def profiles_of(model: Any) -> tuple[Profile, ...]:
 
 
 def _effect(altered: Altered, profile: Profile) -> Floats:
-    height, expected = altered.frame.height, altered.expected
-    typical: Value = np.full(height, np.nan if profile.typical is None else profile.typical)
-    if profile.column.type is Type.TEXT:
-        typical = Coded(np.zeros(height, np.int32), pa.array([profile.typical], TEXT), distinct=True)
-    otherwise = altered.changed([profile.column.name], lambda column, value: typical)
+    expected = altered.expected
+    otherwise = altered.changed([profile.column.name], always(profile.typical, len(expected)))
     if expected.ndim == 1:
         return expected - otherwise
     is_judged = np.arange(expected.shape[1]) == (1 if expected.shape[1] == 2 else expected.argmax(axis=1)[:, None])
@@ -75,5 +71,5 @@ def _described(altered: Altered, profile: Profile) -> pl.Series:
     values = to_series(typed(plain(altered.values(column)), column.type))
     texts = (values == 1 if column.type is Type.BOOLEAN else values).cast(pl.String)
     if column.type is not Type.TEXT:
-        texts = texts.str.replace(r"( 00:00:00)?\.0+$", "")
+        texts = texts.str.replace(r"( 00:00:00)?\.0+(\+00:00)?$", "")
     return f"{column.name} = " + texts.fill_null("missing")

@@ -67,7 +67,7 @@ def explain(model: Any, X: Any) -> Explanation:
     unique, warnings = check_rank(linear.program, matrix, terms.rebased, is_penalised)
     tables = [terms.table(score, model.outcome) for score in range(len(linear.weights))]
     equation = "\n".join(_equation(_left_side(model, score), table) for score, table in enumerate(tables))
-    effects = effects_of(linear, batch, model.outcome, model.recipe.time)
+    effects = effects_of(model, rows)
     return Explanation("\n".join([equation, *warnings]), pl.concat(tables), equation, effects, warnings, unique)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
@@ -84,7 +85,9 @@ def fit_folds(
 
 def _run(tasks: list[Any], jobs: int) -> Iterator[Any]:
     try:
-        yield from Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(tasks)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one that has grown; no work is lost
+            yield from Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(tasks)
     except BrokenProcessPool as error:
         raise FoldwiseError(
             "A process that fitted a fold was killed, most likely for memory. Use fewer jobs."

@@ -21,6 +21,7 @@ _RESIDUALS = 1_000
 _IMPORTANCE_CELLS = 150_000
 _LEAST_IMPORTANCE_ROWS = 2_000
 _REPEATS = 2
+_MOST_SHUFFLED_FEATURES = 300
 
 
 def rows_of(frame: pl.DataFrame) -> Rows:
@@ -42,7 +43,9 @@ def about_model(model: Model, frame: pl.DataFrame) -> dict[str, Any]:
 def about_validation(validation: Validation, file_rows: Positions) -> dict[str, Any]:
     """The fields that come from out-of-fold predictions. `file_rows` says where each row of X stood in its file."""
     task, importance = validation.examples.outcome.task, _importance(validation)
-    top = [names[0] for names in importance.filter(pl.col("importance") > 0)["columns"].head(_SHAPES)]
+    top = list(
+        dict.fromkeys(names[0] for names in importance.filter(pl.col("importance") > 0)["columns"].to_list() if names)
+    )[:_SHAPES]
     segments, worst = validation.segments(), validation.worst_rows().frame
     own, is_meaningful = validation.predictions(), task == "regression" or validation.folds[0].model.gives_probabilities
     shown = [name for name in dict.fromkeys([*own.columns, validation.model.recipe.id, *top]) if name in worst.columns]
@@ -68,7 +71,9 @@ def _importance(validation: Validation) -> pl.DataFrame:
             is_rare = rows.outcome.task == "binary" and min(rows.y.mean(), 1 - rows.y.mean()) * wanted < 50
             pairs.append((fold.model, rows if is_rare else rows.sample(max(wanted, _LEAST_IMPORTANCE_ROWS))))
             wanted -= len(rows)
-    return importance_of(pairs, validation.metric, "group", None, _REPEATS, 0).frame
+    # All of history hangs on one key column, so only its features can be told apart.
+    has_history = bool(validation.model.recipe.tables) and validation.width <= _MOST_SHUFFLED_FEATURES
+    return importance_of(pairs, validation.metric, "feature" if has_history else "group", None, _REPEATS, 0).frame
 
 
 def _shape(validation: Validation, name: str) -> dict[str, Any]:
