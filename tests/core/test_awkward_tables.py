@@ -218,3 +218,14 @@ def test_a_recipe_may_drop_every_column():
 def test_the_last_date_that_python_can_hold():
     frame = pd.DataFrame({"x": [date(9999, 12, 31)]})
     assert everywhere(fw.Recipe([fw.DateParts("x", ["year", "month_end"])]).fit(frame), frame) == [[9999, 1]]
+
+
+def test_intervals_are_levels_and_repeated_small_batches_agree():
+    frame = pd.DataFrame({"x": pd.cut(np.arange(3), 3)})
+    recipe = fw.Recipe([fw.OneHot(unknown="error")]).fit(frame)
+    assert all((recipe.transform(frame) == np.eye(3)).all(axis=None) for _ in range(4))
+    assert recipe.transform_one({"x": frame.x[1]}).tolist() == [0, 1, 0]
+
+
+def test_a_list_of_dicts_has_every_key_as_a_column():
+    assert fw.Recipe().fit_transform([{"a": 1}, {"a": 2, "b": 3}]).rows() == [(1, None), (2, 3)]

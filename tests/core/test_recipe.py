@@ -54,6 +54,8 @@ def test_kept_columns_come_first_in_frames_and_never_reach_a_matrix():
         (fw.Derive(x=fw.col("size") + 1), "Derive: in 'x', column 'size': add expects number or boolean, found text"),
         (fw.OneHot("size", drop="smal"), "no level 'smal' to drop. Did you mean 'small'?"),
         (fw.Bin("count", edges=[2, 1]), "edges must ascend"),
+        (fw.OneHot(max_levels=-1), "max_levels must be a whole number"),
+        (fw.TargetEncode(smoothing=None), "smoothing must be"),
         (fw.Scale, "Write Scale(...)"),
     ],
 )
@@ -61,6 +63,12 @@ def test_errors_name_the_step_the_column_and_the_cause(step, message):
     with pytest.raises(fw.FoldwiseError) as raised:
         names([step])
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("options", [{"group": ["size", "shop"]}, {"weight": ROWS["id"]}, {"seed": None}, {"folds": 1}])
+def test_a_wrong_option_is_named(options):
+    with pytest.raises(fw.FoldwiseError, match=next(iter(options))):
+        names([], **options)
 
 
 def test_text_cannot_reach_a_matrix():

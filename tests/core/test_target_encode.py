@@ -87,3 +87,10 @@ def test_multiclass_rates_sum_to_one_and_unlabelled_rows_are_ignored():
 def test_leaks_and_a_missing_target_are_refused(steps, y, message):
     with pytest.raises(fw.FoldwiseError, match=message):
         fw.Recipe(steps).fit(sample(0), y)
+
+
+def test_folds_by_position_refuse_rows_that_move_between_scans():
+    rows = sample(0).with_row_index("id").lazy().map_batches(lambda rows: rows.sample(fraction=1, shuffle=True))
+    with pytest.raises(fw.FoldwiseError, match="another order"):
+        fw.Recipe([fw.TargetEncode("level")]).fit_transform(rows, "y").collect()
+    assert fw.Recipe([fw.TargetEncode("level")], id="id").fit_transform(rows, "y").collect().height == 60

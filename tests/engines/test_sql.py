@@ -1,5 +1,6 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -211,3 +212,11 @@ def test_a_kernel_without_sql_is_refused():
 
     with pytest.raises(fw.FoldwiseError, match="Embed: DuckDB cannot run"):
         to_sql(Program(("f",), (Opaque()(read(Input("x", Type.NUMBER)), step="Embed"),)), "rows", "duckdb", [], {})
+
+
+def test_durations_are_read_as_seconds_or_refused():
+    rows = numbered(wait=[timedelta(hours=1), timedelta(days=2, microseconds=5), None])
+    recipe = fw.Recipe([fw.Scale()], id="id").fit(rows)
+    assert_same(duckdb.sql(recipe.to_sql("rows")).pl().sort("id").drop("id"), recipe.transform(rows))
+    with pytest.raises(fw.FoldwiseError, match="SQLite cannot read the durations in column 'wait'"):
+        recipe.to_sql("rows", "sqlite")

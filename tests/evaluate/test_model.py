@@ -2,6 +2,7 @@ import pickle
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from lightgbm import LGBMClassifier
@@ -112,3 +113,28 @@ def test_a_null_feature_is_named():
     model = fw.Model.of(fw.Recipe([fw.Keep("age")])).fit(*split(TABLE, "bought"))
     with pytest.raises(fw.FoldwiseError, match="'age' has missing values"):
         model.predict_one({"age": None})
+
+
+CODED = pd.DataFrame({"x": np.linspace(-3, 3, 90), "code": pd.Categorical([1, 2, 10] * 30)})
+
+
+def test_a_refitted_model_infers_its_task_again():
+    model = fw.Model.of(fw.auto()).fit(CODED, CODED.x.to_numpy()).fit(CODED, (CODED.x > 0).astype(int))
+    assert model.outcome.task == "binary"
+
+
+def test_setting_the_estimator_replaces_the_default():
+    model = fw.Model.of(fw.auto()).set_params(model=LogisticRegression(C=1e-6))
+    assert model.fit(CODED, CODED.x > 0).estimator.C == 1e-6
+
+
+def test_a_categorical_of_numbers_stays_categorical():
+    model = fw.Model.of(fw.Recipe([fw.OneHot(fw.categorical())])).fit(CODED, CODED.code == 2)
+    assert "code_2" in model.recipe.get_feature_names_out()
+    assert (model.predict(CODED) == (CODED.code == 2)).all()
+
+
+def test_a_target_given_as_a_column_of_the_table_is_not_a_feature():
+    assert fw.Recipe().fit_transform(CODED, CODED["x"]).columns.tolist() == ["code"]
+    assert fw.Model.of(fw.auto()).fit(CODED, CODED["x"]).columns == ["code"]
+    assert fw.Holdout(CODED, CODED["x"]).y == "x"

@@ -86,3 +86,9 @@ def test_differences_ratios_and_changes_are_formulas():
     step = fw.Derive(difference=new - old, ratio=new / old, change=100 * (new - old) / old.abs())
     result = fw.Recipe([step, fw.Drop(["new", "old"])]).fit_transform({"new": [6, -2, 1], "old": [4, -4, 0]})
     assert result.rows() == [(2, 1.5, 50), (2, 0.5, 50), (1, None, None)]
+
+
+def test_an_outlier_gets_the_deviation_of_the_other_rows():
+    rows = pl.DataFrame({"g": ["a"] * 4, "v": [10.0, 11, 12, 9999999]})
+    found = fw.Recipe([fw.GroupStats("v", by="g", stats="std")]).fit_transform(rows)["v_std_by_g"]
+    assert_allclose(found, [np.delete(rows["v"].to_numpy(), row).std(ddof=1) for row in range(4)], rtol=1e-9)

@@ -31,6 +31,7 @@ from foldwise.report.gather import about_model, about_validation, rows_of
 
 _PARALLEL_CELLS = 1_000_000  # below this, starting processes costs more than it saves
 _FOLDS = 5
+_FEW_ROWS, _FEW_OF_A_CLASS = 100, 20
 _SHOWN_EFFECTS = 20
 _SHOWN_COLUMNS = 5
 
@@ -38,6 +39,8 @@ _SHOWN_COLUMNS = 5
 def fit_run(settings: Settings, out: str) -> None:
     started, plan = time.perf_counter(), settings.plan
     run_folder.check_folder(out)
+    if run_folder.is_finalized(out):
+        note(f"{out} holds a finalized model, which this run will replace. To keep it, stop and pass another --out.")
     study = Study(settings)
     saved, examples = settings.saved(), _checked_examples(study)
     rows = _row_counts(study, examples)
@@ -185,6 +188,11 @@ def _or_none(score: float) -> float | None:
 def _warnings(
     study: Study, comparison: Comparison, audit: Audit, left_out: list[str], suspects: dict[str, Any] | None, out: str
 ) -> Iterator[str]:
+    examples = comparison.recommended.examples
+    rarest = np.unique(examples.y, return_counts=True)[1].min() if examples.outcome.task == "binary" else len(examples)
+    if len(examples) < _FEW_ROWS or rarest < _FEW_OF_A_CLASS:
+        rare = f", {rarest} of them in the rarer class," if rarest < len(examples) else ""
+        yield f"{len(examples):,} rows{rare} are too few for the score, or its error, to be trusted."
     for finding in audit.findings:
         names, gone = listed(finding.columns), [name for name in finding.columns if name in left_out]
         if gone:

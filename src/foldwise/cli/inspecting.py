@@ -9,10 +9,10 @@ import polars as pl
 
 import foldwise as fw
 from foldwise.cli.arguments import column_for, columns_for, condition, span
-from foldwise.cli.files import read_table, write_table
+from foldwise.cli.files import read_table, read_with_spelling, write_table
 from foldwise.cli.options import Problem, Reading
 from foldwise.cli.serving import check_output
-from foldwise.cli.study import read_like, read_training
+from foldwise.cli.study import read_like
 from foldwise.cli.terminal import in_flags
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def audit_table(data: str, problem: Problem, reading: Reading, as_json: bool, strict: bool) -> bool:
     """Whether the audit fails."""
-    frame, spelling = read_training(data, reading)
+    frame, spelling = read_with_spelling(data, reading.options())
     target = column_for("--target", problem.target, frame.columns)
     roles = {"time": problem.time, "group": problem.group, "id": problem.id}
     options = {role: name and column_for(f"--{role}", name, frame.columns) for role, name in roles.items()}

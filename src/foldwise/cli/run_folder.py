@@ -65,6 +65,12 @@ def read_contents(folder: str) -> Contents:
         raise FoldwiseError(f"{path} is damaged, or was not written by this version. Run fit again.") from None
 
 
+def is_finalized(folder: str) -> bool:
+    with suppress(FoldwiseError):
+        return read_contents(folder).test is not None
+    return False
+
+
 def spent_on(fingerprint: str, folder: str) -> list[str]:
     """The candidates that these test rows have scored, in this folder or in any beside it."""
     files: Iterable[Path] = sorted(Path(folder).expanduser().resolve().parent.glob(f"*/{LEDGER}"))

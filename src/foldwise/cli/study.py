@@ -13,7 +13,7 @@ from foldwise.cli.arguments import column_for, columns_for, condition, pairs, ru
 from foldwise.cli.files import Spelling, like_frame, read_table, read_with_spelling, scan_table
 from foldwise.cli.files.paths import files_of
 from foldwise.cli.options import Plan, Problem, Reading, Tables, Timing
-from foldwise.errors import FoldwiseError, listed
+from foldwise.errors import FoldwiseError
 from foldwise.evaluate.holdout import Holdout
 from foldwise.recipe.recipe import Recipe
 
@@ -56,7 +56,7 @@ class Study:
         )
         if not isinstance(self.names.get("recipe"), Recipe):
             raise FoldwiseError(f"{plan.recipe} must define `recipe`, as in: recipe = fw.Recipe([...])")
-        frame, self.spelling = read_training(settings.data, settings.reading)
+        frame, self.spelling = read_with_spelling(settings.data, settings.reading.options())
         self.target = column_for("--target", problem.target, frame.columns)
         self.dropped = columns_for("--drop", problem.drop, frame.columns)
         self.roles = self._roles(frame.columns)
@@ -108,13 +108,6 @@ class Study:
                 stale_after=None if self.settings.tables.allow_stale else "auto",
             )
         return tables
-
-
-def read_training(source: str, reading: Reading) -> tuple[pl.DataFrame, Spelling]:
-    frame, spelling = read_with_spelling(source, reading.options())
-    if patterns := [name for name in frame.columns if pl.col(name).meta.has_multiple_outputs()]:
-        raise FoldwiseError(f"Rename {listed(patterns)}: Polars reads * and ^...$ as patterns, not as column names.")
-    return frame, spelling
 
 
 def read_like(source: str, frame: pl.DataFrame, spelling: Spelling, reading: Reading) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Reading an incoming column as the type that fit fixed for it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def declared(name: str, stored_as: pa.DataType) -> Input:
         zone = getattr(stored_as, "tz", None)
         return Input(name, Type.INSTANT if zone else Type.TIME, zone)
     if any(test(stored_as) for test in (types.is_integer, types.is_floating, types.is_decimal, types.is_temporal)):
-        return Input(name, Type.NUMBER)
+        return Input(name, Type.NUMBER, seconds=types.is_temporal(stored_as))
     if any(
         test(stored_as) for test in (types.is_string, types.is_large_string, types.is_string_view, types.is_dictionary)
     ):
@@ -41,9 +42,7 @@ def inspected(name: str, column: Stored) -> Input:
     found = _declared(name, column)
     if _has_long_integers(column):
         return Input(name, Type.TEXT)  # codes that a float would round into each other
-    return (
-        Input(name, found.type, found.zone, empty=True) if found.type is not Type.TEXT and _is_empty(column) else found
-    )
+    return replace(found, empty=True) if found.type is not Type.TEXT and _is_empty(column) else found
 
 
 def enter(column: Stored, wanted: Input) -> Value:

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from foldwise.engines.entry import Stored, from_objects
+from foldwise.engines.entry import Stored, declared, enter, from_objects
 from foldwise.errors import FoldwiseError, listed
+from foldwise.program.node import Input
 from foldwise.program.operations import TEMPORAL, Type
-from foldwise.program.values import Plain
+from foldwise.program.values import Plain, plain
 
 # Neighbouring outputs: their names, and either a matrix with a row for each name or one Arrow array.
 Run = tuple[Sequence[str], Any]
@@ -97,8 +98,11 @@ def open_frame(table: Any, array_names: Sequence[str] | None = None) -> Frame:
     if hasattr(table, "tocsr"):
         raise FoldwiseError("A sparse matrix is not supported as input. Pass a data frame, or call .toarray().")
     if isinstance(table, Mapping) or (isinstance(table, list) and table and isinstance(table[0], Mapping)):
-        columns = table if isinstance(table, Mapping) else {name: [row.get(name) for row in table] for name in table[0]}
-        return open_frame(pl.DataFrame({str(name): to_series(values) for name, values in columns.items()}))
+        columns = table if isinstance(table, Mapping) else _by_column(table)
+        series = {str(name): to_series(values) for name, values in columns.items()}
+        if len({len(column) for column in series.values()}) > 1:
+            raise FoldwiseError(f"The columns differ in length: {listed(map(len, series.values()))}.")
+        return open_frame(pl.DataFrame(series))
     array = np.asarray(table)
     if array.dtype.kind in "US" and not isinstance(table, np.ndarray):
         array = np.asarray(table, dtype=object)  # or the numbers beside the text would turn into text
@@ -113,6 +117,19 @@ def open_frame(table: Any, array_names: Sequence[str] | None = None) -> Frame:
     return _Array(array, [f"x{number}" for number in range(array.shape[1])] if array_names is None else array_names)
 
 
+def _by_column(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
+
+
+def named_if_column(table: Any, y: Any) -> Any:
+    """The target's name in place of a vector that is one of the table's own columns, which must not be a feature."""
+    name = getattr(y, "name", None)
+    in_memory = isinstance(table, pl.DataFrame) or _is_pandas(table, "DataFrame")
+    if name is None or not in_memory or name not in table.columns:
+        return y
+    return str(name) if to_series(open_frame(table).column(str(name))).equals(to_series(y)) else y
+
+
 def stored(vector: Any) -> Stored:
     """A column of any library as NumPy numbers or an Arrow array, without a copy where that can be done."""
     if isinstance(vector, pa.Array | pa.ChunkedArray):
@@ -124,6 +141,8 @@ def stored(vector: Any) -> Stored:
             return vector.to_numpy()
         return vector.to_arrow(compat_level=pl.CompatLevel.newest())
     if _is_pandas(vector, "Series") and not isinstance(vector.dtype, np.dtype):
+        if getattr(getattr(vector.dtype, "categories", None), "inferred_type", None) == "interval":
+            vector = vector.cat.rename_categories(str)  # as pd.cut makes
         try:
             return pa.array(vector.array, from_pandas=True)
         except (pa.ArrowException, TypeError):
@@ -158,7 +177,10 @@ def build_frame(kind: str, runs: Sequence[Run], like: Frame, carried: Sequence[s
 
 
 def _build_pandas(runs: Sequence[Run], like: Frame) -> Any:
-    import pandas as pd
+    try:
+        import pandas as pd
+    except ImportError:
+        raise FoldwiseError("pandas output needs pandas: pip install pandas") from None
 
     def part(names: Sequence[str], data: Any) -> Any:
         if isinstance(data, np.ndarray):
@@ -192,11 +214,18 @@ class Labelled:
         self.array = array
 
 
-def to_polars(table: Any) -> pl.DataFrame:
+def to_polars(table: Any, target: Any = None) -> pl.DataFrame:
+    """Polars has categoricals of text alone, so other levels become text, except those of the named target."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return table.collect() if isinstance(table, pl.LazyFrame) else table
     frame = open_frame(table)
-    return _polars_frame({name: frame.column(name) for name in frame.names}, frame.height)
+    columns = {name: frame.column(name) for name in frame.names}
+    for name, column in columns.items():
+        levels = getattr(getattr(column, "type", None), "value_type", None)
+        coded = levels is not None and pa.types.is_dictionary(column.type) and declared(name, levels).type != Type.TEXT
+        if coded and not (isinstance(target, str) and name == target):
+            columns[name] = plain(enter(column, Input(name, Type.TEXT)))
+    return _polars_frame(columns, frame.height)
 
 
 def to_series(vector: Any) -> pl.Series:

@@ -41,6 +41,8 @@ class Server:
         names = [column.name for column in self.program.inputs]
         if self._small_batches <= _CALLS_BEFORE_COMPILING or not all(name in frame.position for name in names):
             return None
+        if any(getattr(getattr(frame.column(name), "type", None), "unit", None) == "ns" for name in names):
+            return None  # as Python objects, nanoseconds would be rounded another way
         columns = [x.tolist() if isinstance(x, np.ndarray) else x.to_pylist() for x in map(frame.column, names)]
         return np.array([self.row(dict(zip(names, values, strict=True))) for values in zip(*columns, strict=True)])
 

@@ -18,6 +18,7 @@ from foldwise.program.roles import ROW_POSITION
 from foldwise.program.statistic import Statistic
 
 _CHUNK_CELLS = 4_000_000
+_FIRST_LANDMARKS, _LANDMARK_SPACING = 256, 10_007
 (_POSITION,) = ROW_POSITION.sources
 
 
@@ -29,6 +30,7 @@ class StreamSource:
         self.table = table
         self.tables = tables
         self.schema = table.collect_schema()
+        self._landmarks: dict[tuple[str, int], int] = {}
 
     @property
     def names(self) -> list[str]:
@@ -49,6 +51,7 @@ class StreamSource:
         rows = self._select(program.inputs, carried)
 
         def features(chunk: pl.DataFrame, output: str | None = "polars") -> Any:
+            self._check_order(chunk)
             return MemorySource(open_frame(chunk), self.tables).run(program, output, carried)
 
         if output == "sparse":
@@ -63,7 +66,23 @@ class StreamSource:
     def _training_batch(self, chunk: pl.DataFrame) -> Batch:
         if chunk.is_empty():
             raise FoldwiseError("Found a table with 0 samples, so there is nothing to learn from.")
+        self._check_order(chunk)
         return Batch.of(open_frame(chunk), self.tables)
+
+    def _check_order(self, chunk: pl.DataFrame) -> None:
+        """Folds by position would leak if rows moved between scans, so a few rows of each scan are compared."""
+        if _POSITION not in chunk.columns:
+            return
+        position = chunk[_POSITION].to_numpy()
+        landmarks = chunk[np.flatnonzero((position < _FIRST_LANDMARKS) | (position % _LANDMARK_SPACING == 0))]
+        for column in landmarks:
+            found = (column.cast(pl.String) if column.dtype == pl.Categorical else column).hash().to_list()
+            for row, digest in zip(landmarks[_POSITION].to_list(), found, strict=True):
+                if self._landmarks.setdefault((column.name, row), digest) != digest:
+                    raise FoldwiseError(
+                        "This LazyFrame gives its rows in another order each time it is read, so folds by row "
+                        "position would hand rows their own labels. Pass id=, or sort, collect or sink it first."
+                    )
 
     def _select(self, inputs: Iterable[Input], carried: Sequence[str] = ()) -> pl.LazyFrame:
         """Only the needed columns are read. With none, the row position stands in to keep the number of rows."""

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.engines.entry import read_numbers, read_times
-from foldwise.engines.frames import to_polars, to_series
+from foldwise.engines.frames import named_if_column, to_polars, to_series
 from foldwise.errors import FoldwiseError
 from foldwise.evaluate.folds import as_model
 from foldwise.evaluate.metrics import Metric, metric_for, metrics_of
@@ -70,7 +70,8 @@ class Holdout:
         where: pl.Expr | None = None,
         spent: Iterable[str] = (),
     ) -> None:
-        frame = to_polars(X)
+        y = named_if_column(X, y)
+        frame = to_polars(X, y)
         self.y: str = y if isinstance(y, str) else unused("target", set(frame.columns))
         if not isinstance(y, str):
             if len(y) != frame.height:
@@ -81,7 +82,7 @@ class Holdout:
         elif test_from is not None:
             raise FoldwiseError("Give a test table or the time that the test rows start, not both.")
         else:
-            test = pl.DataFrame([column_of(to_polars(test), name, "the test table") for name in frame.columns])
+            test = pl.DataFrame([column_of(to_polars(test, y), name, "the test table") for name in frame.columns])
             locked = np.arange(frame.height + test.height) >= frame.height
             frame, train = pl.concat([frame, test], how="vertical_relaxed"), ~locked
         self.fingerprint = _digest(map(label, column_of(frame, self.y, "the target").filter(locked)))
@@ -117,7 +118,10 @@ class Holdout:
         if rows.outcome.classes:
             expected = np.pad(expected, [(0, 0), (0, len(rows.outcome.classes) - expected.shape[1])])
         if np.isnan(score := chosen(rows, expected, model.threshold)):
-            raise FoldwiseError(f"The {len(rows):,} test rows hold too few of each class to measure {chosen.name}.")
+            raise FoldwiseError(
+                f"The {len(rows):,} test rows hold too few of each class to measure {chosen.name}. "
+                "Lock a larger share away."
+            )
         self.spent = list(dict.fromkeys([*self.spent, self._identity(model)]))
         error, optimistic = _bootstrap(chosen, rows, expected, model), len(self.spent) > 1
         summary = f"Test {chosen.name}: {with_error(score, error)} on {len(rows):,} locked rows."

@@ -1,12 +1,20 @@
 """Sizes past which foldwise refuses, before it allocates."""
 
+from numbers import Integral
+
 from foldwise.errors import FoldwiseError
 
 MAX_WIDTH = 250_000  # output columns
 MAX_LEVELS = 2_000_000  # keys in one table
 MAX_CELLS = 50_000_000  # keys times folds times classes in one table
+MAX_FOLDS = 100
 MAX_CLASSES = 1_000
 MAX_DENSE_BYTES = 8 * 2**30  # of one result in memory
+
+
+def check_whole(option: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise FoldwiseError(f"{option} must be a whole number from {least:,} to {most:,}, not {value!r}")
 
 
 def check_width(width: int) -> None:

@@ -17,6 +17,7 @@ class Input:
     name: str
     type: Type
     zone: str | None = None  # of a zoned time
+    seconds: bool = False  # a number that was stored as a duration or a time of day
     empty: bool = False  # it held only nulls, so its type is a guess and values of another type read as null
 
 

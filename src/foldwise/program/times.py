@@ -23,7 +23,7 @@ def span_length(span: Span, clock: Type | None) -> float:
     """Microseconds for a span such as "30d" or "1h30m"; for a clock that is a plain number, the number itself."""
     if isinstance(span, str | timedelta) == (clock in NUMERIC) and span != 0:
         expected = "a number" if clock in NUMERIC else "a duration such as '30d'"
-        raise FoldwiseError(f"the time column holds {clock}, so {span!r} must be {expected}")
+        raise FoldwiseError(f"the time column holds {clock}, so a horizon or span must be {expected}, not {span!r}")
     if isinstance(span, str):
         if not span or _PART.sub("", span):
             raise FoldwiseError(

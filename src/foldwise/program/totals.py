@@ -50,8 +50,8 @@ class Totals(Statistic[Groups]):
     def summarise(self, rows: Rows) -> Groups | None:
         if self.value is None and self.weight is None and self.slot is None:
             levels, counts = rows.counts(self.keys)
-            occurring = np.flatnonzero(counts)
-            return Groups(levels, {"count": counts[:, None]}).take(occurring) if len(occurring) <= self._most else None
+            counted = np.flatnonzero(counts)
+            return Groups(levels, {"count": counts[:, None]}).take(counted) if len(counted) <= self._most else None
         grouping = rows.grouping(self.keys)
         occurring = grouping.occurring
         if len(occurring) > self._most:

@@ -60,6 +60,8 @@ class Model(Pipeline):
     @classmethod
     def of(cls, recipe: Recipe, estimator: Any = None, **options: Any) -> Self:
         """The estimator is "linear", "trees" or any in scikit-learn's style; by default, what `auto` aims at."""
+        if not isinstance(recipe, Recipe):
+            raise FoldwiseError(f"Model.of takes a Recipe, as in fw.Recipe([...]), not a {type(recipe).__name__}.")
         if estimator is None:
             estimator = next((step.model for step in recipe.steps if hasattr(step, "model")), "linear")
         if isinstance(estimator, str):
@@ -195,6 +197,16 @@ class Model(Pipeline):
         return not self.default and hasattr(self.estimator, "__sklearn_tags__") and kind(self.estimator)
 
     # What scikit-learn expects of a predictor.
+
+    def set_params(self, **params: Any) -> Self:
+        """Setting the estimator, or one of its options, ends the default's own choice of it."""
+        name = self.steps[-1][0]
+        if self.default and "default" not in params and any(key.partition("__")[0] == name for key in params):
+            estimator = params.get(name, self.estimator)
+            if isinstance(estimator, str):
+                raise FoldwiseError("A default model chooses its own settings. To set them, give it an estimator.")
+            params["default"] = None
+        return super().set_params(**params)
 
     @property
     def classes_(self) -> Any:

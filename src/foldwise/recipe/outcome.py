@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import polars as pl
 
-from foldwise.engines.frames import to_polars, to_series
+from foldwise.engines.frames import named_if_column, to_polars, to_series
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 from foldwise.program.limits import MAX_CLASSES
 from foldwise.program.roles import Task
@@ -123,7 +123,8 @@ class Examples:
         new_classes: bool = False,
     ) -> Self:
         """With `new_classes`, those that a multiclass outcome lacks are added to its end and not refused."""
-        frame = to_polars(X)
+        y = named_if_column(X, y)
+        frame = to_polars(X, y)
         labels = _usable(column_of(frame, y, "the target") if isinstance(y, str) else to_series(y))
         if len(labels) != frame.height:
             raise FoldwiseError(f"X and y have inconsistent numbers of samples: {frame.height:,} and {len(labels):,}.")

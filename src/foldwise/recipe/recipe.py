@@ -12,11 +12,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
+from foldwise.engines.frames import named_if_column
 from foldwise.engines.serving import Server
 from foldwise.engines.sources import MemorySource, Source, open_source
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 from foldwise.program.builders import read
 from foldwise.program.code import Variable, Writer
+from foldwise.program.limits import MAX_FOLDS, check_whole
 from foldwise.program.names import portable
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
@@ -148,6 +150,7 @@ class Recipe(BaseEstimator):
         self._check_options()
         source = open_source(X, self.tables or {})
         _check_size(source)
+        y = named_if_column(X, y)
         target = y if isinstance(y, str) else None
         for role, name in [
             ("the target", target),
@@ -194,8 +197,11 @@ class Recipe(BaseEstimator):
             raise FoldwiseError("steps must be a list: write fw.Recipe([step]).")
         if self.horizon is not None and self.time is None:
             raise FoldwiseError("horizon= is measured from each row's time, so it needs time=.")
-        if self.folds < 2:
-            raise FoldwiseError(f"folds must be at least 2, not {self.folds}.")
+        for role in _ROLES:
+            if not isinstance(getattr(self, role), str | None):
+                raise FoldwiseError(f"{role}= takes the name of one column of X.")
+        check_whole("folds", self.folds, 2, MAX_FOLDS)
+        check_whole("seed", self.seed, 0, 2**32 - 1)
 
     def _kept(self) -> tuple[str, ...]:
         return (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ())

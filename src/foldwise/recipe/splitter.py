@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from foldwise.engines.frames import open_frame
 from foldwise.errors import FoldwiseError
@@ -15,6 +16,7 @@ from foldwise.program.step import Step
 from foldwise.program.times import span_length, time_of
 from foldwise.program.values import Floats, Grouping, Positions, plain
 from foldwise.recipe.recipe import Recipe
+from foldwise.steps.dates import ParseDates
 
 Split = tuple[Positions, Positions]
 
@@ -25,11 +27,11 @@ def splitter(recipe: Any, n_splits: int = 5) -> "Splitter":
     With `time`, each split tests a later block and trains on the rows whose labels were known before it. With `group`,
     no group is on both sides. Otherwise rows are shuffled.
     """
-    recipe = recipe if isinstance(recipe, Recipe) else recipe[0]
+    recipe = recipe[0] if isinstance(recipe, Pipeline) else recipe
+    if not isinstance(recipe, Recipe):
+        raise FoldwiseError(f"splitter takes a Recipe, or a Pipeline that starts with one, not {recipe!r}.")
     parsing = tuple(
-        step
-        for step in recipe.steps
-        if recipe.time and getattr(step, "parses_dates", False) and step.columns == recipe.time
+        step for step in recipe.steps if recipe.time and isinstance(step, ParseDates) and step.columns == recipe.time
     )
     return Splitter(n_splits, recipe.time, recipe.horizon, recipe.group, recipe.seed, parsing)
 
@@ -59,7 +61,7 @@ class Splitter:
         if self.group is None:
             codes = np.arange(count := open_frame(X).height)
         else:
-            grouping = Grouping.of([_role_values(X, Recipe([_Group()], group=self.group))[0]])
+            grouping = Grouping.of([_role_values(X, Recipe([_Group(name="group")], group=self.group))[0]])
             # Ranked by value, so that the folds do not depend on the order of the rows.
             order = grouping.occurring[grouping.levels.take(grouping.occurring).order()]
             rank = np.zeros(len(grouping.levels), np.intp)
@@ -72,7 +74,7 @@ class Splitter:
 
     def times(self, X: Any) -> tuple[Floats, Floats]:
         """Each row's time, and when its label became known, as numbers."""
-        values, clock = _role_values(X, Recipe([*self.parsing, _Time()], time=self.time))
+        values, clock = _role_values(X, Recipe([*self.parsing, _Time(name="time")], time=self.time))
         return plain(values), plain(values) + span_length(self.horizon or 0, clock)
 
     def _forward(self, X: Any) -> Iterator[Split]:

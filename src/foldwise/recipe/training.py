@@ -35,6 +35,7 @@ class Training:
         self.recipe = copy.copy(recipe)
         self.recipe.task = examples.outcome.task
         self._source, self.program = self.recipe._fit(*examples.for_recipe())
+        self.recipe.task = recipe.task  # an inferred task must not bind the next fit
         if not self.program.names:
             raise FoldwiseError("The recipe leaves no features to train on.")
         self.program.check_numeric()

@@ -9,6 +9,7 @@ import numpy as np
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import bucket, lookup_text
 from foldwise.program.expression import Expr
+from foldwise.program.limits import check_whole
 from foldwise.program.moments import Moments
 from foldwise.program.operations import NUMERIC
 from foldwise.program.quantiles import Quantiles
@@ -43,8 +44,7 @@ class Bin(ColumnStep):
 
     def check(self) -> None:
         super().check()
-        if not 2 <= self.bins <= MAX_BINS:
-            raise FoldwiseError(f"bins must be between 2 and {MAX_BINS:,}, not {self.bins}")
+        check_whole("bins", self.bins, 2, MAX_BINS)
         if self.edges is not None and not all(lower < upper for lower, upper in pairwise(self.edges)):
             raise FoldwiseError(f"edges must ascend, unlike {list(self.edges)}")
 

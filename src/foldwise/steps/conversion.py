@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import field
-from numbers import Integral
 from typing import ClassVar
 
 from foldwise.errors import FoldwiseError, listed
@@ -28,11 +27,6 @@ class Conversion(ColumnStep):
         if not self.keep_original:
             return outputs
         return {name: x, **({f"{name}_{self.suffix}": outputs} if isinstance(outputs, Expr) else outputs)}
-
-
-def check_whole(option: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise FoldwiseError(f"{option} must be a whole number from {least:,} to {most:,}, not {value!r}")
 
 
 def chosen(option: str, given: str | Sequence[str], choices: Collection[str]) -> list[str]:

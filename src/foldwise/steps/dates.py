@@ -12,6 +12,7 @@ import numpy as np
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import lookup
 from foldwise.program.expression import DAY, Expr, literal
+from foldwise.program.limits import check_whole
 from foldwise.program.moments import Moments
 from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.scope import Scope
@@ -19,7 +20,7 @@ from foldwise.program.selectors import Columns, temporal
 from foldwise.program.statistic import both
 from foldwise.program.step import ColumnStep, Outputs, Step
 from foldwise.steps.clocks import calendar, read_clock, read_dates, units_since_1970, wall_clock
-from foldwise.steps.conversion import Conversion, check_whole, chosen
+from foldwise.steps.conversion import Conversion, chosen
 
 _LENGTHS = {"weeks": 7 * DAY, "days": DAY, "hours": DAY / 24, "minutes": 60e6, "seconds": 1e6}
 _FRIDAY = 5
@@ -74,7 +75,6 @@ class ParseDates(ColumnStep):
 
     columns: Columns
     format: str | None = None
-    parses_dates = True
 
     async def fit_column(self, name: str, x: Expr, scope: Scope) -> Outputs:
         return await read_dates(name, x, scope, self.format)

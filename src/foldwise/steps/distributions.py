@@ -9,6 +9,7 @@ from scipy.special import exprel, ndtri
 
 from foldwise.program.builders import bucket, lookup, where
 from foldwise.program.expression import Expr
+from foldwise.program.limits import check_whole
 from foldwise.program.moments import Moments
 from foldwise.program.operations import NUMERIC
 from foldwise.program.quantiles import Quantiles
@@ -17,7 +18,7 @@ from foldwise.program.selectors import Columns
 from foldwise.program.step import Outputs
 from foldwise.program.totals import Totals
 from foldwise.program.values import Floats
-from foldwise.steps.conversion import MEASURES, Conversion, check_whole
+from foldwise.steps.conversion import MEASURES, Conversion
 from foldwise.steps.scale import Scale
 
 MAX_POWER = 5.0  # further out, a value just past the training range would explode

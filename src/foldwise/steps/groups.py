@@ -126,6 +126,9 @@ async def _measures(
     whole = {name: lookup(position, table[:, 0]) for name, table in tables.items()}
     others = _without_row(x, whole)
     runners_up = await gather(_without_row_extreme(x, keys, groups, stat, whole[stat]) for stat in extremes)
+    if "variance" in others:
+        for extreme in (whole["min"], whole["max"]):
+            others["variance"] = await _without_outlier(x, keys, groups, extreme, others["variance"])
     others |= zip(extremes, runners_up, strict=True)
     return groups, {name: cross_fit(value, whole[name], supervised=False) for name, value in others.items()}
 
@@ -160,6 +163,16 @@ def _without_row(x: Expr, whole: dict[str, Expr]) -> dict[str, Expr]:
         squares = whole["squares"] - (x - whole["mean"]) * (x - mean)
         measures["variance"] = where(squares <= whole["squares"] * _CANCELLED, 0, squares) / (others - 1)
     return {name: where(x.is_null(), whole[name], value) for name, value in measures.items()}
+
+
+async def _without_outlier(x: Expr, keys: tuple[Expr, ...], groups: Groups, extreme: Expr, variance: Expr) -> Expr:
+    """Subtracting a group's one extreme value can cancel all the spread of the rest, so that is measured afresh."""
+    rest = await Totals(keys, where(x == extreme, None, x), ("squares", "min", "max"))
+    position = locate(keys, groups.levels)
+    is_alone = lookup(position, _with_unseen((groups.count - rest.count == 1).astype(float), 0)) == 1
+    return where(
+        (x == extreme) & is_alone, lookup(position, _by_view(rest, np.ones((1, 1)))["variance"][:, 0]), variance
+    )
 
 
 async def _without_row_extreme(x: Expr, keys: tuple[Expr, ...], groups: Groups, stat: str, extreme: Expr) -> Expr:

@@ -6,12 +6,12 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import weighted_sum
+from foldwise.program.limits import check_whole
 from foldwise.program.operations import NUMERIC
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, numeric
 from foldwise.program.step import Step
 from foldwise.program.values import Floats
-from foldwise.steps.conversion import check_whole
 from foldwise.steps.number_sample import MAX_SAMPLE_ROWS, NumberSample, sample_numbers
 
 MAX_COLUMNS = 200

@@ -5,13 +5,13 @@ from typing import Literal
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import picks, scatter, where
 from foldwise.program.expression import Expr, apply
-from foldwise.program.limits import MAX_WIDTH
+from foldwise.program.limits import MAX_WIDTH, check_whole
 from foldwise.program.operations import Type
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, categorical
 from foldwise.program.step import Outputs, Step
 from foldwise.program.values import label
-from foldwise.steps.conversion import Conversion, check_whole
+from foldwise.steps.conversion import Conversion
 from foldwise.steps.levels import DISCRETE
 
 MAX_BUCKETS = 2**32

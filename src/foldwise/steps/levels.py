@@ -9,7 +9,6 @@ import pyarrow as pa
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import category, locate, lookup, lookup_text, where
 from foldwise.program.expression import Expr, literal
-from foldwise.program.limits import MAX_LEVELS
 from foldwise.program.names import unused
 from foldwise.program.operations import NUMERIC, TEXTUAL, Type
 from foldwise.program.scope import Scope
@@ -17,8 +16,8 @@ from foldwise.program.selectors import Columns, categorical
 from foldwise.program.step import Outputs
 from foldwise.program.totals import Totals
 from foldwise.program.values import TEXT, Levels, label
-from foldwise.steps.conversion import Conversion, check_whole
-from foldwise.steps.onehot import frequent
+from foldwise.steps.conversion import Conversion
+from foldwise.steps.onehot import check_pooling, frequent
 
 DISCRETE = NUMERIC | TEXTUAL
 TREE_LEVELS = 254  # with "other", the 255 categories that HistGradientBoosting allows
@@ -118,8 +117,7 @@ class Codes(Conversion):
 
     def check(self) -> None:
         super().check()
-        if self.max_levels is not None:
-            check_whole("max_levels", self.max_levels, 1, MAX_LEVELS)
+        check_pooling(self.min_count, self.max_levels)
 
     async def convert(self, name: str, x: Expr, scope: Scope) -> Outputs:
         groups = await Totals((x,))

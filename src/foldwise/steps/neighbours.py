@@ -10,12 +10,12 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import Kernel, picks
+from foldwise.program.limits import check_whole
 from foldwise.program.operations import NUMERIC
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, numeric
 from foldwise.program.step import Step
 from foldwise.program.values import Floats, Positions, Value, finite, plain
-from foldwise.steps.conversion import check_whole
 from foldwise.steps.number_sample import MAX_SAMPLE_ROWS, sample_numbers
 
 MAX_NEIGHBOURS = 1_000

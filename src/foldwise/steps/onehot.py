@@ -1,6 +1,7 @@
 """An indicator column for each level."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.builders import locate, lookup, picks, scatter
 from foldwise.program.expression import Expr
-from foldwise.program.limits import check_width
+from foldwise.program.limits import MAX_LEVELS, check_whole, check_width
 from foldwise.program.names import unused
 from foldwise.program.operations import Type
 from foldwise.program.scope import Scope
@@ -33,6 +34,10 @@ class OneHot(ColumnStep):
     min_count: float = 0
     max_levels: int | None = None
     drop: Any = None
+
+    def check(self) -> None:
+        super().check()
+        check_pooling(self.min_count, self.max_levels)
 
     async def fit_column(self, name: str, x: Expr, scope: Scope) -> Outputs:
         groups = await Totals((x,))
@@ -70,6 +75,13 @@ class OneHot(ColumnStep):
         if label(level) not in labels:
             raise FoldwiseError(f"column {name!r} has no level {level!r} to drop.{did_you_mean(label(level), labels)}")
         return labels.index(label(level))
+
+
+def check_pooling(min_count: float, max_levels: int | None) -> None:
+    if not isinstance(min_count, Real) or not float(min_count) >= 0:
+        raise FoldwiseError(f"min_count must be a number that is not negative, not {min_count!r}")
+    if max_levels is not None:
+        check_whole("max_levels", max_levels, 1, MAX_LEVELS)
 
 
 def frequent(groups: Groups, min_count: float, max_levels: int | None) -> Any:

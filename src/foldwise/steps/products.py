@@ -10,7 +10,7 @@ from typing import Literal
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import entries_of, picks, scatter
 from foldwise.program.expression import Expr, literal
-from foldwise.program.limits import check_width
+from foldwise.program.limits import check_whole, check_width
 from foldwise.program.names import unused
 from foldwise.program.operations import NUMERIC, TEXTUAL, Type
 from foldwise.program.program import Program
@@ -18,7 +18,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns
 from foldwise.program.statistic import gather
 from foldwise.program.step import ColumnStep, Outputs, Step
-from foldwise.steps.conversion import MEASURES, check_whole
+from foldwise.steps.conversion import MEASURES
 from foldwise.steps.onehot import OneHot
 
 MAX_TERMS = 10_000  # products computed for each row

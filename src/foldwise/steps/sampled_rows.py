@@ -6,10 +6,9 @@ import numpy as np
 
 from foldwise.engines.batch import Batch
 from foldwise.program.builders import read
-from foldwise.program.folds import draw, identity
 from foldwise.program.node import inputs_of
 from foldwise.program.operations import Type
-from foldwise.program.sample import Sample
+from foldwise.program.sample import Sample, priority_and_order
 from foldwise.program.scope import Scope
 from foldwise.program.statistic import Rows
 from foldwise.program.values import encode
@@ -24,10 +23,10 @@ class _SampleOrAll(Sample):
 
 async def sampled_rows(scope: Scope, size: int) -> Batch:
     """At most `size` training rows. Any expression of the current columns and roles can be evaluated on them."""
-    row = identity(scope, scope.roles.id)
+    priority, row = priority_and_order(scope)
     columns = [*scope.state.features.values(), *scope.state.role_columns.values(), row]
     inputs = [column for column in inputs_of(columns) if column.type is not Type.OTHER]
-    found: Any = await _SampleOrAll(tuple(map(read, inputs)), size, draw(row, 2**53, ~scope.roles.seed), row)
+    found: Any = await _SampleOrAll(tuple(map(read, inputs)), size, priority, row)
     if isinstance(found, Batch):
         return found
     values = {column: x if isinstance(x, np.ndarray) else encode(x) for column, x in zip(inputs, found, strict=True)}

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr, literal
-from foldwise.program.limits import MAX_CELLS, MAX_WIDTH
+from foldwise.program.limits import MAX_CELLS, MAX_WIDTH, check_whole
 from foldwise.program.operations import NUMERIC
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, numeric
@@ -18,7 +18,6 @@ from foldwise.program.step import Step
 from foldwise.program.target import target_of, weight_of
 from foldwise.program.totals import Totals, ratio
 from foldwise.program.values import Floats
-from foldwise.steps.conversion import check_whole
 from foldwise.steps.matrices import Matrices, in_blocks
 
 _ROUNDING = 1e-11  # variation below this share of a value is only rounding error

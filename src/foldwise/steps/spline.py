@@ -8,6 +8,7 @@ import numpy as np
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import bucket, lookup, picks, scatter
 from foldwise.program.expression import Expr
+from foldwise.program.limits import check_whole
 from foldwise.program.moments import Moments
 from foldwise.program.operations import NUMERIC
 from foldwise.program.quantiles import Quantiles
@@ -15,7 +16,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns
 from foldwise.program.step import Outputs
 from foldwise.program.values import Floats
-from foldwise.steps.conversion import MEASURES, Conversion, check_whole
+from foldwise.steps.conversion import MEASURES, Conversion
 
 MAX_KNOTS = 10_000
 MAX_DEGREE = 20

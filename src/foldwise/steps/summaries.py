@@ -9,13 +9,14 @@ import numpy as np
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import weighted_sum, where
 from foldwise.program.expression import Expr, apply
+from foldwise.program.limits import check_whole
 from foldwise.program.moments import CrossProducts
 from foldwise.program.operations import NUMERIC
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, numeric
 from foldwise.program.step import Step
 from foldwise.program.values import Floats
-from foldwise.steps.conversion import check_whole, chosen
+from foldwise.steps.conversion import chosen
 
 MAX_PCA_COLUMNS = 2_000
 _NOISE = 1e-14  # a component with less than this share of the first one's variance is rounding error

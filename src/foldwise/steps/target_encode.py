@@ -1,6 +1,7 @@
 """Replacing a level by what other rows with that level say about the target."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import locate, where
 from foldwise.program.expression import Expr
 from foldwise.program.folds import Folds, folds_of
+from foldwise.program.limits import MAX_LEVELS, check_whole
 from foldwise.program.moments import Moments
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, categorical
@@ -43,8 +45,9 @@ class TargetEncode(ColumnStep):
     skip_frequent: int = 0
 
     def check(self) -> None:
-        if self.smoothing != "auto" and (isinstance(self.smoothing, str) or not self.smoothing >= 0):
+        if self.smoothing != "auto" and not (isinstance(self.smoothing, Real) and 0 <= float(self.smoothing) < np.inf):
             raise FoldwiseError(f"smoothing must be 'auto' or a number that is not negative, not {self.smoothing!r}")
+        check_whole("skip_frequent", self.skip_frequent, 0, MAX_LEVELS)
 
     async def fit_column(self, name: str, x: Expr, scope: Scope) -> Outputs:
         refuse_labelled(name, x)

@@ -14,14 +14,14 @@ import scipy.sparse as sp
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import Kernel, picks
 from foldwise.program.expression import Expr
-from foldwise.program.limits import MAX_CELLS, check_dense
+from foldwise.program.limits import MAX_CELLS, check_dense, check_whole
 from foldwise.program.sample import sample
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns
 from foldwise.program.statistic import Rows, Statistic, both
 from foldwise.program.step import Outputs
 from foldwise.program.values import Floats, Plain, Positions, Value, concatenate, encode
-from foldwise.steps.conversion import Conversion, check_whole
+from foldwise.steps.conversion import Conversion
 from foldwise.steps.terms import Analyzer, distinct_texts
 from foldwise.steps.text_stats import read_text
 

@@ -15,6 +15,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import picks
 from foldwise.program.expression import Expr
 from foldwise.program.folds import cross_fit, folds_of
+from foldwise.program.limits import check_whole
 from foldwise.program.names import unused
 from foldwise.program.operations import SCALAR, Type
 from foldwise.program.sample import sample
@@ -24,7 +25,6 @@ from foldwise.program.step import Step
 from foldwise.program.target import refuse_labelled, target_of, weight_of
 from foldwise.program.totals import ratio
 from foldwise.program.values import Floats, Plain, Positions, take
-from foldwise.steps.conversion import check_whole
 from foldwise.steps.foreign import blaming, refuse_batch_effects
 from foldwise.steps.number_sample import MAX_SAMPLE_ROWS
 from foldwise.steps.transform_kernels import Layout, Transform, TransformByFold, dense, stages

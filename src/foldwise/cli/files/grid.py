@@ -71,9 +71,13 @@ def find_header(rows: Sequence[Row], header_row: int | None, expected: Collectio
             f"Row {header_row} names more than one column {repeated[0]!r}. "
             "Rename them, or give the right header with --header-row."
         )
-    if patterns := [name for name in names if name == "*" or (name.startswith("^") and name.endswith("$"))]:
-        raise FoldwiseError(f"Polars takes the column name {patterns[0]!r} for a pattern. Rename the column.")
+    refuse_patterns(names)
     return header_row, names
+
+
+def refuse_patterns(names: Iterable[str]) -> None:
+    if patterns := [name for name in names if pl.col(name).meta.has_multiple_outputs()]:
+        raise FoldwiseError(f"Rename {listed(patterns)}: Polars reads * and ^...$ as patterns, not as column names.")
 
 
 def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> int:

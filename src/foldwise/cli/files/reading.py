@@ -9,7 +9,7 @@ from polars.io.plugins import register_io_source
 
 from foldwise.cli.files.batches import blaming, open_raw
 from foldwise.cli.files.conversion import Converter
-from foldwise.cli.files.grid import renames
+from foldwise.cli.files.grid import refuse_patterns, renames
 from foldwise.cli.files.inference import infer_types
 from foldwise.cli.files.options import Like, ReadOptions, Spelling, kind_of
 from foldwise.cli.files.paths import Source, files_of, format_of
@@ -37,6 +37,7 @@ def read_with_spelling(source: Source, options: ReadOptions = _DEFAULTS) -> tupl
         frame = pl.concat(frames, how="diagonal_relaxed")
         if frame.is_empty():
             raise FoldwiseError("It has no rows of data.")
+        refuse_patterns(frame.columns)
         if _are_taken_as_typed(files, options):
             return frame, Spelling()
         return infer_types(frame, raw.separator, options)
@@ -103,7 +104,7 @@ def _converted(
 def _require(columns: list[str], needed: Collection[str], like: Like) -> None:
     if absent := sorted(set(needed).difference(columns)):
         spare = [name for name in columns if name not in like.optional and name not in like.kinds]
-        hint = did_you_mean(absent[0], spare) if spare else ""
+        hint = did_you_mean(absent[0], spare) if spare and len(absent) == 1 else ""
         raise FoldwiseError(f"It lacks {listed(absent)}, which the model needs.{hint if 'Did you' in hint else ''}")
 
 

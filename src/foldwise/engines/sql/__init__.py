@@ -64,7 +64,8 @@ def _steps(lineage: Lineage) -> str:
 
 def _refusal(dialect: Dialect, error: Inexpressible, steps: str = "", place: str = "") -> FoldwiseError:
     blamed = error.step or steps
-    return FoldwiseError(f"{blamed and blamed + ': '}{dialect.title} cannot {error}{place}.")
+    ending = ". To get SQL, replace that step in the recipe and fit again" if error.step else place
+    return FoldwiseError(f"{blamed and blamed + ': '}{dialect.title} cannot {error}{ending}.")
 
 
 def _check_width(program: Program, carried: int, dialect: Dialect, steps: Mapping[str, str]) -> None:

@@ -90,6 +90,7 @@ _COMMON = {
 }
 
 _DUCKDB = {
+    "read durations": "EPOCH(a)",
     **_COMMON,
     **_nulling_infinities("ISFINITE({})"),
     "read time": "CAST(EPOCH_US(CAST(a AS TIMESTAMP)) AS DOUBLE)",
@@ -113,6 +114,7 @@ _POSTGRES_EPOCH = "CASE WHEN ISFINITE({0}) THEN CAST(EXTRACT(EPOCH FROM {0}) * 1
 _POSTGRES_TIME = "CAST('1970-01-01' AS TIMESTAMP) + TRUNC(a) * INTERVAL '1 MICROSECOND'"
 # PostgreSQL raises on overflow and underflow, so each has to be foreseen.
 _POSTGRES = {
+    "read durations": "CAST(EXTRACT(EPOCH FROM a) AS DOUBLE)",
     **_COMMON,
     **{
         f"guarded {op}": f"CASE WHEN ABS(a) < 1 OR ABS(b) < 1 THEN a {sign} b "

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from foldwise.engines.sql.dialects import Inexpressible
 from foldwise.engines.sql.lowering import INLINE_LEVELS
 from foldwise.engines.sql.magnitudes import LARGEST, TINIEST, Magnitude, magnitude
 from foldwise.engines.sql.patterns import letter_cases
@@ -97,7 +98,10 @@ class Writer:
         match node.op:
             case "input":
                 column = exp.column(self.syntax.identifier(params["column"].name), SOURCE)
-                return self.syntax.fill(f"read {node.type}", column)
+                template = "read durations" if params["column"].seconds else f"read {node.type}"
+                if template not in self.syntax.dialect.templates:
+                    raise Inexpressible(f"read the durations in {node.named}")
+                return self.syntax.fill(template, column)
             case "literal" if node.type is Type.BOOLEAN and params["value"] is not None:
                 return exp.Boolean(this=bool(params["value"]))
             case "literal":
