@@ -19,13 +19,13 @@ from .recipe.recipe import Recipe as Recipe
 from .recipe.splitter import splitter as splitter
 from .search.auto import Auto as Auto, auto as auto
 from .search.discover import Discover as Discover, discover as discover
-from .steps.bin import Bin as Bin
-from .steps.choose import Drop as Drop, Keep as Keep
-from .steps.derive import Derive as Derive
-from .steps.impute import Impute as Impute
-from .steps.onehot import OneHot as OneHot
-from .steps.scale import Scale as Scale
-from .steps.target_encode import TargetEncode as TargetEncode
+from .steps.categories.onehot import OneHot as OneHot
+from .steps.categories.target_encode import TargetEncode as TargetEncode
+from .steps.missing.impute import Impute as Impute
+from .steps.numbers.bin import Bin as Bin
+from .steps.numbers.scale import Scale as Scale
+from .steps.relations.derive import Derive as Derive
+from .steps.selection.choose import Drop as Drop, Keep as Keep
 from .store.file import load as load, save as save
 
 __version__: str
@@ -39,26 +39,26 @@ from .evaluate.permutation import importance as importance
 from .recipe.bind import bind as bind
 from .recipe.model import Model as Model
 from .recipe.snapshots import snapshots as snapshots
-from .steps.additive import AdditiveScore as AdditiveScore
-from .steps.dates import Cyclic as Cyclic, DateGap as DateGap, DateParts as DateParts, ParseDates as ParseDates
-from .steps.distance import Distance as Distance
-from .steps.distributions import Quantile as Quantile, YeoJohnson as YeoJohnson
-from .steps.embed import Embed as Embed
-from .steps.function import Apply as Apply
-from .steps.groups import Frequency as Frequency, GroupStats as GroupStats
+from .steps.additive.score import AdditiveScore as AdditiveScore
+from .steps.categories.keys import Cross as Cross, Hash as Hash
+from .steps.categories.levels import Codes as Codes, MapLevels as MapLevels, Ordinal as Ordinal
+from .steps.dates.holidays import Holidays as Holidays
+from .steps.dates.parts import Cyclic as Cyclic, DateGap as DateGap, DateParts as DateParts, ParseDates as ParseDates
 from .steps.history.fetch import AsOf as AsOf, Join as Join, Lag as Lag
 from .steps.history.window import Window as Window
-from .steps.holidays import Holidays as Holidays
-from .steps.iterative import IterativeImpute as IterativeImpute
-from .steps.keys import Cross as Cross, Hash as Hash
-from .steps.levels import Codes as Codes, MapLevels as MapLevels, Ordinal as Ordinal
-from .steps.neighbours import KNNImpute as KNNImpute
-from .steps.numbers import Clip as Clip, Log as Log, NonZero as NonZero
-from .steps.products import Interact as Interact, Polynomial as Polynomial
-from .steps.redundant import DropRedundant as DropRedundant
-from .steps.select_best import SelectBest as SelectBest
-from .steps.spline import Spline as Spline
-from .steps.summaries import PCA as PCA, RowStats as RowStats
-from .steps.text_stats import TextStats as TextStats
-from .steps.tfidf import Tfidf as Tfidf
-from .steps.transformer import Transformer as Transformer
+from .steps.missing.iterative import IterativeImpute as IterativeImpute
+from .steps.missing.neighbours import KNNImpute as KNNImpute
+from .steps.numbers.distributions import Quantile as Quantile, YeoJohnson as YeoJohnson
+from .steps.numbers.products import Interact as Interact, Polynomial as Polynomial
+from .steps.numbers.simple import Clip as Clip, Log as Log, NonZero as NonZero
+from .steps.numbers.spline import Spline as Spline
+from .steps.numbers.summaries import PCA as PCA, RowStats as RowStats
+from .steps.own_code.function import Apply as Apply
+from .steps.own_code.transformer import Transformer as Transformer
+from .steps.relations.distance import Distance as Distance
+from .steps.relations.groups import Frequency as Frequency, GroupStats as GroupStats
+from .steps.selection.redundant import DropRedundant as DropRedundant
+from .steps.selection.select_best import SelectBest as SelectBest
+from .steps.text.embed import Embed as Embed
+from .steps.text.stats import TextStats as TextStats
+from .steps.text.tfidf import Tfidf as Tfidf

@@ -15,7 +15,7 @@ from hypothesis import Phase, given, settings, strategies as st
 from foldwise.engines.row import compile_row
 from foldwise.engines.sources import open_source
 from foldwise.engines.sql import to_sql
-from foldwise.program.builders import bucket, locate, lookup, picks, read, scatter, weighted_sum, where
+from foldwise.program.builders import bucket, locate, lookup, read, scatter, weighted_sum, where
 from foldwise.program.expression import apply, literal
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -89,7 +89,7 @@ class Grammar:
                 lambda: where(truth(), number(), numeric()),
                 lambda: bucket(number(), self.pick([EDGES, [], [1.0, 1.0], sorted([*EDGES, *range(300)])])),
                 lambda: weighted_sum([number(), numeric()], [0.3, -2.0], self.pick(ORDINARY)),
-                lambda: self.pick(picks(scatter(9, [(bucket(number(), EDGES), number()), (8, 2)]))),
+                lambda: self.pick(scatter(9, [(bucket(number(), EDGES), number()), (8, 2)]).picks()),
                 lambda: self.keyed(self.random.sample([number(), text()], self.pick([1, 1, 2]))),
             ]
         )()

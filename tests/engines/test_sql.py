@@ -9,7 +9,7 @@ import sqlglot
 import foldwise as fw
 from foldwise.engines.sources import open_source
 from foldwise.engines.sql import to_sql
-from foldwise.program.builders import Kernel, picks, read, weighted_sum
+from foldwise.program.builders import Kernel, read, weighted_sum
 from foldwise.program.expression import apply
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -201,7 +201,7 @@ def test_a_kernel_may_join_other_tables(database):
     database.load("orders", pl.DataFrame({"who": ["a", "a", "b"], "amount": [1, 2, 9]}))
     database.load("rows", numbered(who=["a", "a", "b", None], most=[4, 4, 1, 1]))
     block = Spending()(read(Input("who", Type.TEXT)), read(Input("most", Type.NUMBER)), step="Spend", width=2)
-    program = Program(("count", "sum", "more"), (block, picks(block)[0] + 1))
+    program = Program(("count", "sum", "more"), (block, block.picks()[0] + 1))
     found = database.query(to_sql(program, "rows", database.dialect, ["id"], {"orders": None}))
     assert found.sort("id").drop("id").rows() == [(2, 6, 3), (2, 6, 3), (0, None, 1), (0, None, 1)]
 

@@ -12,7 +12,7 @@ from scipy.special import erf, softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import foldwise as fw
-from foldwise.steps import sentence_model
+from foldwise.steps.text import sentence_model
 from tests.tables import real_table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True)

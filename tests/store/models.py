@@ -40,3 +40,7 @@ def boosted_model():
     recipe = fw.Recipe([fw.Keep(["debt", "income", "purpose", "housing"])])
     trees = HistGradientBoostingClassifier(max_iter=4, categorical_features=["purpose", "housing"], random_state=0)
     return make_pipeline(recipe, trees).fit(TRAIN, Y)
+
+
+def discovered_model():
+    return fw.Model.of(fw.discover("trees", id="application_id"), threshold=0.3).fit(TRAIN, Y)

@@ -1,5 +1,6 @@
 import contextlib
 import copy
+import dataclasses
 import io
 import json
 import random
@@ -13,6 +14,7 @@ import pytest
 import foldwise as fw
 from foldwise.store import archive
 from foldwise.store.archive import read_archive, write_archive
+from foldwise.store.classes import class_named
 from tests.store.make_fixtures import FIXTURES
 from tests.store.models import NEW
 
@@ -66,6 +68,12 @@ def forge(path):
 def test_files_of_every_format_version_still_predict_the_same(fixture):
     expected = json.loads(fixture.with_suffix(".json").read_text())
     np.testing.assert_allclose(fw.load(fixture).predict_proba(NEW)[:, 1], expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*-classes.txt")), ids=lambda path: path.stem)
+def test_every_class_and_field_that_a_saved_file_may_name_is_still_there(fixture):
+    for name, *saved in map(str.split, fixture.read_text().splitlines()):
+        assert set(saved) <= {field.name for field in dataclasses.fields(class_named(name, {}))}, name
 
 
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.999])
@@ -131,7 +139,7 @@ def test_forged_content_is_refused(forge, old, new, message):
 
 @pytest.mark.parametrize(
     "replaced",
-    ["foldwise.recipe.fitted.Fitted", "sklearn.linear_model.LogisticRegression", "foldwise.steps.scale.Scale"],
+    ["foldwise.recipe.fitted.Fitted", "sklearn.linear_model.LogisticRegression", "foldwise.steps.numbers.scale.Scale"],
 )
 def test_a_module_that_the_file_names_is_not_imported(forge, tmp_path, monkeypatch, replaced):
     (tmp_path / "planted.py").write_text("class Thing: pass")

@@ -15,8 +15,8 @@ from foldwise.program.step import Step
 from foldwise.recipe.defaults import DEFAULT_MODELS
 from foldwise.recipe.model import Model
 from foldwise.recipe.recipe import Recipe
-from foldwise.steps.choose import Drop
-from foldwise.steps.derive import Derive
+from foldwise.steps.relations.derive import Derive
+from foldwise.steps.selection.choose import Drop
 
 _CHOSEN_FROM_DATA = "# foldwise chose these steps from the training rows."
 _HEADER = f"""{_CHOSEN_FROM_DATA}

@@ -68,7 +68,7 @@ def _class_table(pattern: str) -> bytes:
     return bytes([*narrow, *[wide and pattern.endswith("+")] * 64, *[wide] * 64])
 
 
-ON_TEXTS: dict[str, Callable[..., Value]] = {
+ON_TEXTS: dict[str, Callable[[Expr, Plain], Value]] = {
     "to_text": _to_text,
     "to_number": lambda node, a: read_numbers(a),
     "lower": lambda node, a: pc.utf8_lower(a),

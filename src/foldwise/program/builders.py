@@ -63,11 +63,6 @@ def entries_of(block: Expr) -> list[tuple[Expr, Expr]]:
     return list(zip(block.args[::2], block.args[1::2], strict=True))
 
 
-def picks(block: Expr) -> list[Expr]:
-    """The columns of a block. Those that reach the output side by side are still written as one block."""
-    return block.picks()
-
-
 def weighted_sum(terms: Sequence[Expr], weights: ArrayLike, constant: float = 0.0) -> Expr:
     """`constant + terms @ weights`. A scattered block costs one lookup an entry, however wide it is."""
     scalars: list[tuple[Expr, float]] = []

@@ -46,7 +46,10 @@ class Node:
         return node
 
     def picks(self) -> list[Self]:
-        """The columns of a block. They may be thousands, so they are not looked up among the nodes already built."""
+        """The columns of a block. Those that reach the output side by side are still written as one block.
+
+        They may be thousands, so they are not looked up among the nodes already built.
+        """
         columns = [object.__new__(self.__class__) for _ in range(self.params["width"])]
         args = (self,)
         for index, node in enumerate(columns):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
-from foldwise.program.builders import lookup, lookup_text, picks, weighted_sum, where
+from foldwise.program.builders import lookup, lookup_text, weighted_sum, where
 from foldwise.program.expression import Expr, apply, literal
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
@@ -73,7 +73,7 @@ class Linear:
 
 def terms_of(output: Expr) -> list[Expr]:
     if output.type is Type.BLOCK:
-        return picks(output)
+        return output.picks()
     return [output.retyped(Type.NUMBER) if output.type is Type.CATEGORY else output]
 
 

@@ -16,7 +16,7 @@ from foldwise.program.step import Step
 from foldwise.program.times import span_length, time_of
 from foldwise.program.values import Floats, Grouping, Positions, plain
 from foldwise.recipe.recipe import Recipe
-from foldwise.steps.dates import ParseDates
+from foldwise.steps.dates.parts import ParseDates
 
 Split = tuple[Positions, Positions]
 

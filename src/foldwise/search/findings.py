@@ -15,9 +15,8 @@ from foldwise.search.shapes import learn_shapes
 from foldwise.search.survey import Survey, survey_of
 from foldwise.search.treatments import treat
 from foldwise.search.windows import candidate_windows
-from foldwise.steps import additive
-from foldwise.steps.additive import AdditiveScore
-from foldwise.steps.choose import Drop
+from foldwise.steps.additive.score import MAX_CLASSES, AdditiveScore
+from foldwise.steps.selection.choose import Drop
 
 if TYPE_CHECKING:
     from foldwise.search.discover import Discover
@@ -41,7 +40,7 @@ async def add_findings(options: "Discover", scope: Scope, report: Callable[[str]
     searcher = Searcher(survey, problem, budget)
     searcher.run(windows, report)
     await survey.run([Drop([name for name in windows if name not in searcher.columns])])
-    return await _add(survey, searcher, len(target.classes) <= additive.MAX_CLASSES)
+    return await _add(survey, searcher, len(target.classes) <= MAX_CLASSES)
 
 
 async def _add(survey: Survey, searcher: Searcher, can_score: bool) -> None:

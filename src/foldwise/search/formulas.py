@@ -15,12 +15,12 @@ from foldwise.program.totals import ratio
 from foldwise.program.values import Floats, Positions
 from foldwise.search.cells import Residuals, binned, crossed
 from foldwise.search.variables import Variable
-from foldwise.steps.choose import Drop
-from foldwise.steps.derive import Derive
-from foldwise.steps.distance import Distance
-from foldwise.steps.groups import Frequency, GroupStats
-from foldwise.steps.keys import Cross
-from foldwise.steps.target_encode import TargetEncode
+from foldwise.steps.categories.keys import Cross
+from foldwise.steps.categories.target_encode import TargetEncode
+from foldwise.steps.relations.derive import Derive
+from foldwise.steps.relations.distance import Distance
+from foldwise.steps.relations.groups import Frequency, GroupStats
+from foldwise.steps.selection.choose import Drop
 
 T = TypeVar("T")
 _BINS, _PAIR_BINS = 12, 4

@@ -12,7 +12,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.statistic import both
 from foldwise.program.target import target_of, weight_of
 from foldwise.program.values import Floats, Positions
-from foldwise.steps.links import outcomes_of
+from foldwise.steps.additive.links import outcomes_of
 
 MAX_CLASSES = 8  # rarer classes are searched as one
 _SKEWED = 0.5

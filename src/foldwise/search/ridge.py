@@ -12,7 +12,7 @@ from scipy import linalg
 
 from foldwise.program.values import Floats
 from foldwise.search.problem import Problem
-from foldwise.steps.links import expected, losses
+from foldwise.steps.additive.links import expected, losses
 
 PENALTIES = np.logspace(-1, 4, 21)
 MIN_EVIDENCE = 5.0  # the log of a Bayes factor; the best of many useless blocks often comes near it

@@ -10,7 +10,7 @@ from foldwise.search.cells import Residuals, binned
 from foldwise.search.problem import Problem
 from foldwise.search.profile import Profile
 from foldwise.search.survey import Survey
-from foldwise.steps.derive import Derive
+from foldwise.steps.relations.derive import Derive
 
 _BINS = 12
 _CURVE_CERTAINTY, _CODE_CERTAINTY = 2.0, 3.0  # standard errors

@@ -19,13 +19,13 @@ from foldwise.program.statistic import gather
 from foldwise.program.step import Step
 from foldwise.search.models import Kind, Needs
 from foldwise.search.profile import Profile, profile, words_of
-from foldwise.steps.choose import Drop
-from foldwise.steps.dates import DateGap, DateParts, ParseDates
-from foldwise.steps.derive import Derive
-from foldwise.steps.keys import Cross
-from foldwise.steps.levels import Ordinal
+from foldwise.steps.categories.keys import Cross
+from foldwise.steps.categories.levels import Ordinal
+from foldwise.steps.dates.parts import DateGap, DateParts, ParseDates
+from foldwise.steps.relations.derive import Derive
 from foldwise.steps.sampled_rows import sampled_rows
-from foldwise.steps.text_stats import TextStats
+from foldwise.steps.selection.choose import Drop
+from foldwise.steps.text.stats import TextStats
 
 SAMPLE_ROWS = 20_000
 LEFT_OUT = ("id", "constant", "drop")

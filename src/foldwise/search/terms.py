@@ -12,10 +12,10 @@ from foldwise.program.step import ColumnStep
 from foldwise.program.values import Floats, Positions
 from foldwise.search.cells import DOUBT, Residuals, crossed
 from foldwise.search.variables import Variable
-from foldwise.steps.onehot import OneHot
-from foldwise.steps.products import Interact
-from foldwise.steps.scale import Scale
-from foldwise.steps.spline import Spline
+from foldwise.steps.categories.onehot import OneHot
+from foldwise.steps.numbers.products import Interact
+from foldwise.steps.numbers.scale import Scale
+from foldwise.steps.numbers.spline import Spline
 
 LEVELS, LINE = 0, 1  # any other size is a number of knots
 MAX_LEVELS = 60

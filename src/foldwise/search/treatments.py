@@ -10,19 +10,19 @@ from foldwise.program.step import Step
 from foldwise.search.models import Needs
 from foldwise.search.profile import FEW_LEVELS, MAX_TABLE_LEVELS, Profile
 from foldwise.search.survey import LEFT_OUT, SAMPLE_ROWS, Survey, with_columns
-from foldwise.steps.choose import Drop
-from foldwise.steps.derive import Derive
-from foldwise.steps.groups import Frequency
-from foldwise.steps.impute import Impute
-from foldwise.steps.keys import Hash
-from foldwise.steps.levels import Codes
-from foldwise.steps.numbers import Log
-from foldwise.steps.onehot import OneHot
-from foldwise.steps.products import Interact
-from foldwise.steps.scale import Scale
-from foldwise.steps.spline import Spline
-from foldwise.steps.target_encode import TargetEncode
-from foldwise.steps.tfidf import Tfidf
+from foldwise.steps.categories.keys import Hash
+from foldwise.steps.categories.levels import Codes
+from foldwise.steps.categories.onehot import OneHot
+from foldwise.steps.categories.target_encode import TargetEncode
+from foldwise.steps.missing.impute import Impute
+from foldwise.steps.numbers.products import Interact
+from foldwise.steps.numbers.scale import Scale
+from foldwise.steps.numbers.simple import Log
+from foldwise.steps.numbers.spline import Spline
+from foldwise.steps.relations.derive import Derive
+from foldwise.steps.relations.groups import Frequency
+from foldwise.steps.selection.choose import Drop
+from foldwise.steps.text.tfidf import Tfidf
 
 MAX_KNOTS = 12
 MAX_INDICATORS, MAX_INDICATORS_OF_MANY_ROWS = 300, 100  # for one column

@@ -1,7 +1,7 @@
 from datetime import date
 
 import foldwise as fw
-from foldwise.steps.dates import PARTS
+from foldwise.steps.dates.parts import PARTS
 from tests.conformance.suite import Case
 
 CASES = {

@@ -11,7 +11,6 @@ from foldwise.engines.sql.query import Query
 from foldwise.engines.sql.syntax import Tree
 from foldwise.engines.sql.writer import Writer
 from foldwise.errors import FoldwiseError
-from foldwise.program.builders import picks
 from foldwise.program.expression import Expr
 from foldwise.program.operations import Type
 from foldwise.program.program import Program, is_one_hot, width_of
@@ -37,7 +36,7 @@ def to_sql(
     whole: dict[str, str] = {}
     for start, end, output in program.layout:
         for name, x in zip(
-            program.names[start:end], picks(output) if output.type is Type.BLOCK else [output], strict=True
+            program.names[start:end], output.picks() if output.type is Type.BLOCK else [output], strict=True
         ):
             short = query.syntax.output_name(name)
             try:

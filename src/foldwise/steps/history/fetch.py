@@ -8,7 +8,6 @@ import numpy as np
 from foldwise.engines.history.kernels import Fetch, Lookup
 from foldwise.engines.history.reading import FIRST_VALUE, TIME, Reading
 from foldwise.errors import FoldwiseError
-from foldwise.program.builders import picks
 from foldwise.program.expression import Expr
 from foldwise.program.moments import Moments
 from foldwise.program.operations import Type
@@ -134,7 +133,7 @@ def _fetch(
     types[lags[0], TIME] = Type.NUMBER
     numbers = tuple(wanted for wanted, type in types.items() if type is not Type.TEXT)
     block = kernel(numbers)(*link.arguments, step=link.scope.step, width=len(numbers))
-    found = {wanted: x.retyped(types[wanted] or Type.NUMBER) for wanted, x in zip(numbers, picks(block), strict=True)}
+    found = {wanted: x.retyped(types[wanted] or Type.NUMBER) for wanted, x in zip(numbers, block.picks(), strict=True)}
     texts = [wanted for wanted in types if wanted not in found]
     return found | {
         wanted: kernel((wanted,))(*link.arguments, step=link.scope.step, type=Type.TEXT) for wanted in texts

@@ -10,7 +10,6 @@ from itertools import pairwise
 from foldwise.engines.history.kernels import Windows
 from foldwise.engines.history.reading import FIRST_VALUE, TIME, Measure
 from foldwise.errors import FoldwiseError, did_you_mean
-from foldwise.program.builders import picks
 from foldwise.program.expression import DAY, Expr
 from foldwise.program.operations import NUMERIC, TEMPORAL, Type
 from foldwise.program.roles import Span
@@ -86,7 +85,7 @@ class Window(Step):
         measures = self._measures(families, spans)
         kernel = Windows(*link.kernel_fields(reading, min(span.length for span in spans)), tuple(measures))
         block = kernel(*link.arguments, step=scope.step, width=len(measures))
-        features = _Features(link, dict(zip(measures, picks(block), strict=True)), formulas)
+        features = _Features(link, dict(zip(measures, block.picks(), strict=True)), formulas)
         outputs: dict[str, Expr] = {}
         for family in families:
             outputs |= features.of(family, spans, listed_values(self.compare))

@@ -1,0 +1,1 @@
+"""A linear model's out-of-fold score as a feature."""

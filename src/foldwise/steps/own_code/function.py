@@ -1,0 +1,135 @@
+"""A user's function as a step."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from foldwise.engines.entry import Stored, enter, from_objects, inspected
+from foldwise.engines.frames import stored
+from foldwise.errors import FoldwiseError
+from foldwise.program.builders import Kernel
+from foldwise.program.expression import Expr
+from foldwise.program.node import Input
+from foldwise.program.operations import SCALAR, Type
+from foldwise.program.sample import sample
+from foldwise.program.scope import Scope
+from foldwise.program.selectors import Columns
+from foldwise.program.step import Step
+from foldwise.program.values import Coded, Grouping, Plain, Value, plain
+from foldwise.steps.own_code.foreign import TRIAL_ROWS, as_arrow, as_numpy, blaming, refuse_batch_effects
+
+
+class Apply(Step):
+    """Replaces each column by what a function makes of its values: floats, booleans, strings or datetimes.
+
+    The function is called once for each distinct value. A saved recipe holds only its name.
+
+    Args:
+        into: Passes the columns together, one argument each, and adds the result under this name.
+        vectorised: Calls the function with whole NumPy arrays, as a NumPy ufunc always is. One whose result for a row
+            depends on other rows is refused.
+        pass_nulls: Calls the function with None. Otherwise a null argument gives null. Arrays always hold the nulls.
+        returns: The result's type. "auto" judges it from some training rows.
+    """
+
+    columns: Columns
+    function: Callable[..., Any]
+    into: str | None = None
+    vectorised: bool = False
+    pass_nulls: bool = False
+    returns: Literal["auto", "number", "boolean", "text", "time"] = "auto"
+
+    def check(self) -> None:
+        super().check()
+        if not callable(self.function):
+            raise FoldwiseError(f"it takes columns and then a function, not {self.function!r}")
+
+    async def fit(self, scope: Scope) -> None:
+        if not (columns := scope.select(self.columns, SCALAR)):
+            return
+        rows = await sample(columns, TRIAL_ROWS, scope)
+        if self.into is not None:
+            scope.add({self.into: self._call(self.into, list(columns.values()), list(rows.values()), scope)})
+        else:
+            for name, x in columns.items():
+                scope.replace(name, self._call(name, [x], [rows[name]], scope))
+
+    def _call(self, name: str, arguments: list[Expr], trial: list[Plain], scope: Scope) -> Expr:
+        vectorised = self.vectorised or isinstance(self.function, np.ufunc)
+        kernel = Call(self.function, tuple(x.type for x in arguments), name, None, vectorised, self.pass_nulls)
+        returns = kernel.result_type(trial) if self.returns == "auto" else Type(self.returns)
+        kernel = replace(kernel, returns=returns)
+        refuse_batch_effects(kernel.described, lambda columns: kernel.batch(columns, {}), trial)
+        return kernel(*arguments, step=scope.step, type=returns)
+
+
+class Call(Kernel):
+    function: Callable[..., Any]
+    takes: tuple[Type | None, ...]
+    output: str
+    returns: Type | None
+    vectorised: bool
+    pass_nulls: bool
+
+    @property
+    def described(self) -> str:
+        return f"the function {getattr(self.function, '__name__', 'given')} for column {self.output!r}"
+
+    def result_type(self, columns: Sequence[Plain]) -> Type:
+        results = self._results(columns)
+        found = inspected(self.output, results).type
+        if found is Type.OTHER:
+            raise FoldwiseError(f"{self.described} must return a number, a boolean, text or a time for each row")
+        return Type.NUMBER if found is Type.TEXT and getattr(results, "null_count", 0) == len(results) else found
+
+    def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
+        if self.vectorised:
+            return self._entered(self._results([plain(value) for value in values]))
+        grouping = Grouping.of(values)
+        if not grouping.complete:  # the function must not meet a value that no row has
+            grouping = Grouping.of([plain(value) for value in values])
+        return Coded(grouping.codes, plain(self._entered(self._results(grouping.levels.columns))))
+
+    def row(self, tables: Mapping[str, Any]) -> Callable[..., Any] | None:
+        if self.vectorised or not {*self.takes, self.returns} <= {Type.NUMBER, Type.TEXT}:
+            return None
+        is_text = self.returns is Type.TEXT
+
+        def feature(*values: Any) -> Any:
+            result = self._one(tuple(value if value == value else None for value in values))
+            if type(result) is str if is_text else type(result) is float and math.isfinite(result):
+                return result
+            (entered,) = plain(self._entered(from_objects([result]))).tolist()
+            return entered
+
+        return feature
+
+    def _entered(self, results: Stored) -> Value:
+        try:
+            return enter(results, Input(self.output, self.returns or Type.NUMBER))
+        except FoldwiseError as error:
+            raise FoldwiseError(f"{self.described} returned another type; state one with returns=. {error}") from None
+
+    def _results(self, columns: Sequence[Plain]) -> Stored:
+        if not self.vectorised:
+            rows = zip(
+                *(as_arrow(x, type).to_pylist() for x, type in zip(columns, self.takes, strict=True)), strict=True
+            )
+            return from_objects([self._one(row) for row in rows])
+        if not len(columns[0]):
+            return from_objects([])
+        with blaming(self.described), np.errstate(all="ignore"):
+            results = stored(self.function(*map(as_numpy, columns, self.takes)))
+        if len(results) != len(columns[0]):
+            raise FoldwiseError(f"{self.described} gave {len(results):,} values for {len(columns[0]):,} rows.")
+        return results
+
+    def _one(self, row: tuple[Any, ...]) -> Any:
+        try:
+            return self.function(*row) if self.pass_nulls or None not in row else None
+        except Exception:
+            with blaming(f"{self.described}, given {', '.join(map(repr, row))},"):
+                raise

@@ -1,0 +1,1 @@
+"""Steps that relate columns, or rows of one group."""

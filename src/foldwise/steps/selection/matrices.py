@@ -1,0 +1,58 @@
+"""Many columns at once, for statistics that must not spread a wide sparse block into its columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from foldwise.engines import assemble
+from foldwise.engines.batch import Batch
+from foldwise.program.expression import Expr
+from foldwise.program.operations import Type
+from foldwise.program.program import Program, width_of
+from foldwise.program.statistic import Rows
+from foldwise.program.values import Floats, Positions, Scattered, Value, plain
+from foldwise.steps.text.terms import distinct_texts
+
+
+def in_blocks(columns: Mapping[str, Expr]) -> tuple[Expr, ...]:
+    return Program.of(columns).outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """Both have a row for each column of the table."""
+
+    dense: Floats  # a copy, which may be changed
+    sparse: sp.csc_matrix
+    places: Positions  # where the dense columns, then the sparse ones, stand among all
+
+    @classmethod
+    def of(cls, rows: Rows, blocks: Sequence[Expr]) -> "Matrices":
+        dense, sparse, is_sparse = [np.zeros((0, rows.height))], [], []
+        for block, value in zip(blocks, rows.values(blocks), strict=True):
+            if isinstance(value, Scattered):
+                value = assemble.sparse(Program((), (block,)), cast(Batch, rows))
+            is_sparse += [sp.issparse(value)] * width_of(block)
+            if sp.issparse(value):
+                sparse.append(value)
+            else:
+                dense.append(np.atleast_2d((_hashed(value) if block.type is Type.TEXT else plain(value)).T))
+        stacked = sp.hstack(sparse, format="csr") if sparse else sp.csr_matrix((rows.height, 0))
+        return cls(np.concatenate(dense), stacked.T, np.argsort(is_sparse, kind="stable"))
+
+    def joined(self, of_dense: Any, of_sparse: Any) -> Any:
+        """Results for the two matrices, in the table's order of columns."""
+        return np.concatenate([of_dense, of_sparse])[np.argsort(self.places)]
+
+    def sparse_with(self, data: Any) -> sp.csc_matrix:
+        return sp.csc_matrix((data, self.sparse.indices, self.sparse.indptr), shape=self.sparse.shape)
+
+
+def _hashed(text: Value) -> Floats:
+    """Numbers that are equal where the texts are."""
+    coded = distinct_texts(text)
+    return (pl.Series(coded.levels).hash().to_numpy() >> 11).astype(np.float64).take(coded.codes)

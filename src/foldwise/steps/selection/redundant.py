@@ -1,0 +1,190 @@
+"""Dropping columns that add nothing to those before them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldwise.errors import FoldwiseError
+from foldwise.program.expression import Expr
+from foldwise.program.moments import Products
+from foldwise.program.operations import NUMERIC, SCALAR
+from foldwise.program.scope import Scope
+from foldwise.program.selectors import Columns, everything
+from foldwise.program.statistic import Rows, Statistic
+from foldwise.program.step import Step
+from foldwise.program.totals import ratio
+from foldwise.program.values import Floats, Positions
+from foldwise.steps.selection.matrices import Matrices, in_blocks
+
+MAX_CORRELATED = 5_000
+_ROUNDING = 1e-10
+
+
+class DropRedundant(Step):
+    """Drops constant columns, copies of earlier columns, and numbers that earlier ones all but determine.
+
+    Null is a value: a column that is 1 or null is not constant. In a correlation it counts as the column's mean.
+
+    Args:
+        max_correlation: A number is dropped if its correlation with one kept before it is at least this, in either
+            direction. None drops only constants and copies.
+        combinations: Uses the correlation with the best weighted sum of the numbers kept, which also finds a total
+            beside its parts.
+    """
+
+    columns: Columns = everything()
+    max_correlation: float | None = 0.999
+    combinations: bool = False
+
+    def check(self) -> None:
+        limit = self.max_correlation
+        if limit is not None and not (isinstance(limit, int | float | np.number) and 0 < limit <= 1):
+            raise FoldwiseError(f"max_correlation must be above 0 and at most 1, or None, not {limit!r}")
+
+    async def fit(self, scope: Scope) -> None:
+        if not (columns := scope.select(self.columns, SCALAR)):
+            return
+        found = await Likeness(in_blocks(columns))
+        reasons = dict(_constants_and_copies(columns, found))
+        numbers = {name: x for name, x in columns.items() if x.type in NUMERIC and name not in reasons}
+        if self.max_correlation is not None and len(numbers) > 1:
+            means = ratio(found.sums, found.counts)[[name in numbers for name in columns]]
+            search = _combinations if self.combinations else _pairs
+            reasons |= search(list(numbers), await _correlations(numbers, means), self.max_correlation - _ROUNDING)
+        for name, reason in reasons.items():
+            scope.note(name, why=reason)
+        scope.drop(reasons)
+
+
+@dataclass(frozen=True, eq=False)
+class _Alike:
+    """An entry for each column."""
+
+    rows: int
+    labels: Any  # equal for equal columns
+    first: Any  # the first row's bits
+    constant: Any
+    sums: Floats
+    counts: Floats
+
+
+class Likeness(Statistic[_Alike]):
+    """Columns are compared by a 64-bit random sum of their bits, to which a zero adds nothing."""
+
+    blocks: tuple[Expr, ...]
+    piecewise = True
+
+    @np.errstate(all="ignore")
+    def summarise(self, rows: Rows) -> _Alike:
+        table = Matrices.of(rows, self.blocks)
+        sums, counts = np.zeros((2, len(table.places)))
+        for place, column in zip(table.places, table.dense, strict=False):  # one at a time, to stay in the cache
+            known = column if not np.isnan(column.sum()) else column[~np.isnan(column)]
+            sums[place], counts[place] = known.sum(), len(known)
+            _turn_to_bits(column)
+        dense, sparse = table.dense.view(np.uint64), table.sparse_with(_turn_to_bits(table.sparse.data.copy()))
+        factors = np.random.default_rng(0).bit_generator.random_raw(rows.height) | np.uint64(1)
+        labels = table.joined(dense @ factors, sparse @ factors)
+        first = table.joined(dense[:, :1].sum(axis=1), sparse[:, :1].toarray().sum(axis=1))
+        return _Alike(rows.height, labels, first, labels == first * factors.sum(), sums, counts)
+
+    def merge(self, parts: Sequence[_Alike]) -> _Alike:
+        parts = [part for part in parts if part.rows] or parts[:1]
+        first = parts[0].first
+        labels: Positions = np.zeros(len(first), np.intp)
+        for part in parts:
+            labels = _ranks(labels * len(labels) + _ranks(part.labels))
+        constant = np.all([part.constant & (part.first == first) for part in parts], axis=0)
+        sums, counts = np.sum([(part.sums, part.counts) for part in parts], axis=0)
+        return _Alike(sum(part.rows for part in parts), labels, first, constant, sums, counts)
+
+
+class FilledProducts(Statistic[Products]):
+    """Cross-products with each null at its column's centre. A sparse column's centre must be 0."""
+
+    blocks: tuple[Expr, ...]
+    centres: tuple[float, ...]
+    piecewise = True
+
+    @np.errstate(all="ignore")
+    def summarise(self, rows: Rows) -> tuple[int, Floats, Floats]:
+        table = Matrices.of(rows, self.blocks)
+        dense, sparse = table.dense, table.sparse_with(np.nan_to_num(table.sparse.data))
+        dense -= np.take(self.centres, table.places[: len(dense)])[:, None]
+        for column in np.flatnonzero(np.isnan(dense.sum(axis=1))):
+            np.nan_to_num(dense[column], copy=False)
+        mixed = sparse @ dense.T if sparse.shape[0] else np.zeros((0, len(dense)))
+        products = table.joined(
+            table.joined(dense @ dense.T, mixed).T, table.joined(mixed.T, (sparse @ sparse.T).toarray()).T
+        )
+        return rows.height, table.joined(dense.sum(axis=1), sparse @ np.ones(rows.height)), products
+
+    def merge(self, parts: Sequence[tuple[int, Floats, Floats]]) -> tuple[Any, ...]:
+        return tuple(map(sum, zip(*parts, strict=True)))
+
+    @np.errstate(all="ignore")
+    def finish(self, summary: tuple[int, Floats, Floats]) -> Products:
+        count, sums, products = summary
+        return Products(count, sums / count + self.centres, products - np.outer(sums, sums / count))
+
+
+def _turn_to_bits(numbers: Floats) -> Any:
+    """One pattern for each value, in place. High bits are folded into the low ones, which whole numbers leave at 0."""
+    numbers += 0.0
+    np.putmask(numbers, np.isnan(numbers), np.inf)
+    bits = numbers.view(np.uint64)
+    bits ^= bits >> np.uint64(32)
+    bits ^= bits >> np.uint64(20)
+    return bits
+
+
+def _ranks(values: Any) -> Positions:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _constants_and_copies(columns: Mapping[str, Expr], found: _Alike) -> Iterator[tuple[str, str]]:
+    originals: dict[Any, str] = {}
+    for (name, x), label, constant in zip(columns.items(), found.labels.tolist(), found.constant, strict=True):
+        original = originals.setdefault((label, x.type in NUMERIC or x.type), name)
+        if constant or original != name:
+            yield name, "constant" if constant else f"a copy of {original!r}"
+
+
+async def _correlations(numbers: Mapping[str, Expr], means: Floats) -> Floats:
+    if len(numbers) > MAX_CORRELATED:
+        raise FoldwiseError(
+            f"correlating {len(numbers):,} columns is past the limit of {MAX_CORRELATED:,}. "
+            "Pass max_correlation=None, or put SelectBest first"
+        )
+    products = (await FilledProducts(in_blocks(numbers), tuple(means.tolist()))).centred
+    for name, squares in zip(numbers, products.diagonal(), strict=True):
+        if not np.isfinite(squares):
+            raise FoldwiseError(f"column {name!r} holds numbers too large to square; take their log first")
+    # One value among nulls is left with nothing but the rounding of its mean.
+    varies = products.diagonal() > np.square(_ROUNDING * means)
+    lengths = np.sqrt(np.where(varies, products.diagonal(), np.inf))
+    return products / lengths / lengths[:, None]
+
+
+def _pairs(names: Sequence[str], correlations: Floats, limit: float) -> Iterator[tuple[str, str]]:
+    kept = np.zeros(len(names), bool)
+    for column, name in enumerate(names):
+        closest = int(np.argmax(np.abs(correlations[column]) * kept))
+        if kept[closest] and abs(correlations[column, closest]) >= limit:
+            yield name, f"correlation {correlations[column, closest]:.4f} with {names[closest]!r}"
+        else:
+            kept[column] = True
+
+
+def _combinations(names: Sequence[str], correlations: Floats, limit: float) -> Iterator[tuple[str, str]]:
+    """A Cholesky factorisation that skips each column whose variance is already explained."""
+    factor, kept = np.zeros_like(correlations), 0
+    for column, name in enumerate(names):
+        loadings = factor[:kept, column]
+        if (explained := loadings @ loadings) >= limit**2:
+            yield name, f"correlation {np.sqrt(explained):.4f} with a weighted sum of earlier columns"
+        else:
+            rest = correlations[column, column:] - loadings @ factor[:kept, column:]
+            factor[kept, column:], kept = rest / np.sqrt(1 - explained), kept + 1

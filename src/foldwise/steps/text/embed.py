@@ -1,0 +1,72 @@
+"""Sentence embeddings from a pretrained model, through ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.errors import FoldwiseError
+from foldwise.program.builders import Kernel
+from foldwise.program.expression import Expr
+from foldwise.program.limits import check_dense
+from foldwise.program.scope import Scope
+from foldwise.program.selectors import Columns
+from foldwise.program.step import Outputs
+from foldwise.program.values import Floats, Value
+from foldwise.steps.conversion import Conversion
+from foldwise.steps.text.sentence_model import SentenceModel, open_model
+from foldwise.steps.text.stats import read_text
+from foldwise.steps.text.terms import distinct_texts
+
+
+class Embed(Conversion):
+    """Replaces a text by `<column>_embedding_1` and so on: a vector of length 1, or zeros for null or blank text.
+
+    It needs the `embeddings` extra. A saved recipe holds the model's name and a checksum, not its weights.
+
+    Args:
+        model: A name on the Hugging Face Hub, or a folder, with `tokenizer.json` and `onnx/model.onnx` or `model.onnx`.
+        keep_original: Leaves the column in place.
+    """
+
+    columns: Columns
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+    async def convert(self, name: str, x: Expr, scope: Scope) -> Outputs:
+        text, folder = read_text(name, x), Path(self.model).expanduser()
+        source = str(folder.resolve()) if folder.is_dir() else str(self.model)
+        model = open_model(source)
+        scope.note(name, model=source)
+        kernel = Embeddings(source, model.checksum, len(model.embed("a")))
+        columns = kernel(text, step=scope.step, width=kernel.width).picks()
+        return {f"{name}_embedding_{number}": column for number, column in enumerate(columns, 1)}
+
+
+class Embeddings(Kernel):
+    """Each distinct text runs through the model alone, because padding and batching change single-precision sums."""
+
+    source: str
+    checksum: str
+    width: int
+
+    def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Floats:
+        model, texts = self._model(), distinct_texts(values[0])
+        check_dense(len(texts.codes), 8 * self.width)
+        vectors = np.zeros((len(texts.levels), self.width))
+
+        def embed(level: int, text: str | None) -> None:
+            if text and not text.isspace():
+                vectors[level] = model.embed(text)
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            list(pool.map(embed, range(len(vectors)), texts.levels.to_pylist()))
+        return vectors.take(texts.codes, axis=0)
+
+    def _model(self) -> SentenceModel:
+        model = open_model(self.source)
+        if model.checksum != self.checksum:
+            raise FoldwiseError(f"Embed: the model {self.source!r} has changed since fit. Restore it, or fit again.")
+        return model

@@ -1,0 +1,211 @@
+"""TF-IDF of words or of characters, optionally reduced to a few dense columns."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from foldwise.errors import FoldwiseError, listed
+from foldwise.program.builders import Kernel
+from foldwise.program.expression import Expr
+from foldwise.program.limits import MAX_CELLS, check_dense, check_whole
+from foldwise.program.sample import sample
+from foldwise.program.scope import Scope
+from foldwise.program.selectors import Columns
+from foldwise.program.statistic import Rows, Statistic, both
+from foldwise.program.step import Outputs
+from foldwise.program.values import Floats, Plain, Positions, Value, concatenate, encode
+from foldwise.steps.conversion import Conversion
+from foldwise.steps.text.stats import read_text
+from foldwise.steps.text.terms import Analyzer, distinct_texts
+
+MAX_TERMS = 20_000_000
+MAX_NGRAM = 10
+REDUCTION_ROWS = 50_000
+_SPARE_DIRECTIONS, _POWER_ITERATIONS = 10, 4
+_NEGLIGIBLE_VARIANCE = 1e-10
+
+
+class Tfidf(Conversion):
+    """Replaces a text by `<column>_<term>` weights, equal to scikit-learn's. Null counts as empty text.
+
+    Args:
+        analyzer: "words" are runs of two or more letters or digits, in lower case. "characters" are pieces of words,
+            which give misspelt and compound labels similar features.
+        ngrams: The fewest and the most words or characters in a term. By default (1, 1) words or (3, 4) characters.
+        max_features: Keeps this many of the most frequent terms. Ties go by spelling.
+        min_count: Leaves out terms in fewer rows, or below 1 in a smaller share of the rows.
+        sublinear: Counts a term that occurs n times in a text as 1 + log(n).
+        components: Reduces the weights to at most this many columns, `<column>_tfidf_1` and so on, by a truncated SVD.
+        keep_original: Leaves the column in place.
+    """
+
+    columns: Columns
+    analyzer: Literal["words", "characters"] = "words"
+    ngrams: tuple[int, int] | None = None
+    max_features: int | None = 10_000
+    min_count: float = 1
+    sublinear: bool = False
+    components: int | None = None
+
+    def check(self) -> None:
+        super().check()
+        for option in ("max_features", "components"):
+            if getattr(self, option) is not None:
+                check_whole(option, getattr(self, option), 1, MAX_TERMS)
+        if not isinstance(self.min_count, int | float | np.number) or not self.min_count >= 0:
+            raise FoldwiseError(f"min_count must be a number that is not negative, not {self.min_count!r}")
+        sizes = (1, 1) if self.ngrams is None else self.ngrams
+        if np.shape(sizes) != (2,) or not set(sizes) <= set(range(1, MAX_NGRAM + 1)) or sizes[0] > sizes[1]:
+            raise FoldwiseError(f"ngrams must be a rising pair of sizes from 1 to {MAX_NGRAM}, not {sizes!r}")
+
+    async def convert(self, name: str, x: Expr, scope: Scope) -> Outputs:
+        text, characters = read_text(name, x), self.analyzer == "characters"
+        analyzer = Analyzer(characters, *map(int, self.ngrams or ((3, 4) if characters else (1, 1))))
+        usage, sampled = await both(TermUsage(text, analyzer), self._sample(text, scope))
+        chosen = self._choose(usage)
+        idf = np.log((1 + usage.rows) / (1 + usage.holding[chosen])) + 1
+        kernel = TermWeights(analyzer, usage.terms.take(chosen), idf, bool(self.sublinear))
+        scope.note(name, terms=len(chosen))
+        if self.components and len(chosen):
+            kernel = kernel.reduced(sampled, self.components, scope.roles.seed)
+            names = [f"{name}_tfidf_{number + 1}" for number in range(kernel.width)]
+        else:
+            names = [f"{name}_{term}" for term in kernel.terms.to_pylist()]
+        columns = kernel(text, step=scope.step, width=kernel.width).picks()
+        return dict(zip(names, columns, strict=True))
+
+    async def _sample(self, text: Expr, scope: Scope) -> Plain:
+        return (await sample({"text": text}, REDUCTION_ROWS, scope))["text"] if self.components else None
+
+    def _choose(self, usage: "Usage") -> Positions:
+        """The positions of the terms to keep, in order of spelling."""
+        least = self.min_count * usage.rows if self.min_count < 1 else self.min_count
+        common = np.flatnonzero(usage.holding >= max(least, 1))
+        most = self.max_features or len(common)
+        if most < len(common):  # spares sorting the spellings of rare terms
+            common = common[usage.total[common] >= np.partition(usage.total[common], -most)[-most]]
+        common = common[pc.sort_indices(usage.terms.take(common)).to_numpy()]
+        return common[np.sort(np.argsort(-usage.total[common], kind="stable")[:most])]
+
+
+@dataclass(frozen=True, eq=False)
+class Usage:
+    rows: int
+    terms: Plain
+    holding: Plain  # how many rows hold each term
+    total: Plain  # how often it occurs
+
+
+class TermUsage(Statistic[Usage]):
+    text: Expr
+    analyzer: Analyzer
+
+    def summarise(self, rows: Rows) -> Usage:
+        texts = distinct_texts(rows.values([self.text])[0])
+        counts, repeats = self.analyzer.count(texts.levels), np.bincount(texts.codes, minlength=len(texts.levels))
+        matrix = counts.matrix
+        holding = np.bincount(matrix.indices, np.repeat(repeats, np.diff(matrix.indptr)), matrix.shape[1])
+        return Usage(rows.height, counts.terms, holding, repeats @ matrix)
+
+    def merge(self, parts: Sequence[Usage]) -> Usage | None:
+        if None in parts:
+            return None
+        terms = encode(concatenate([part.terms for part in parts]))
+        holding = np.bincount(terms.codes, np.concatenate([part.holding for part in parts]))
+        total = np.bincount(terms.codes, np.concatenate([part.total for part in parts]))
+        merged = Usage(sum(part.rows for part in parts), terms.levels, holding, total)
+        return merged if len(total) <= MAX_TERMS else None
+
+    def finish(self, summary: Usage | None) -> Usage | Exception:
+        if summary is None or len(summary.terms) > MAX_TERMS:
+            return FoldwiseError(f"{listed(self.text.sources)} has over {MAX_TERMS:,} terms. Use shorter ngrams")
+        return summary
+
+
+class TermWeights(Kernel):
+    analyzer: Analyzer
+    terms: Plain
+    idf: Floats
+    sublinear: bool
+    projection: Floats | None = None  # a row for each term
+
+    @property
+    def width(self) -> int:
+        return len(self.terms) if self.projection is None else self.projection.shape[1]
+
+    def reduced(self, texts: Plain, components: int, seed: int) -> "TermWeights":
+        """A text that occurs n times is one row, times the root of n, which leaves the directions as they were."""
+        if components * len(self.terms) > MAX_CELLS:
+            raise FoldwiseError(f"components times terms is past the limit of {MAX_CELLS:,}. Lower max_features")
+        distinct = encode(texts)
+        matrix = self._weights(distinct.levels)
+        matrix.data *= np.repeat(np.sqrt(np.bincount(distinct.codes)), np.diff(matrix.indptr))
+        return TermWeights(self.analyzer, self.terms, self.idf, self.sublinear, _directions(matrix, components, seed))
+
+    def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
+        texts = distinct_texts(values[0])
+        weights = self._weights(texts.levels)
+        if self.projection is None:
+            weights.sort_indices()
+            return weights[texts.codes]
+        check_dense(len(texts.codes), 8 * self.width)
+        return np.ascontiguousarray((weights @ self.projection).T).take(texts.codes, axis=1).T
+
+    def row(self, tables: Mapping[str, Any]) -> Callable[[str | None], Floats]:
+        position, idf = {term: at for at, term in enumerate(self.terms.to_pylist())}, self.idf.tolist()
+
+        def features(text: str | None) -> Floats:
+            counts = Counter(map(position.get, self.analyzer.terms(text or "")))
+            counts.pop(None, None)
+            places: Any = list(counts)
+            times = [1 + math.log(count) for count in counts.values()] if self.sublinear else counts.values()
+            weights = [count * idf[at] for at, count in zip(places, times, strict=True)]
+            scaled = np.divide(weights, math.hypot(*weights))
+            if self.projection is not None:
+                return scaled @ self.projection.take(places, axis=0)
+            result = np.zeros(len(idf))
+            result.put(places, scaled)
+            return result
+
+        return features
+
+    def check(self) -> None:
+        rows = len(self.idf if self.projection is None else self.projection)
+        sound = isinstance(self.terms, pa.Array) and len(self.terms) == len(self.idf) == rows
+        if not (sound and 1 <= self.analyzer.shortest <= self.analyzer.longest <= MAX_NGRAM):
+            raise FoldwiseError("its TF-IDF terms and weights do not match.")
+
+    def _weights(self, texts: Plain) -> sp.csr_matrix:
+        counts = self.analyzer.count(texts)
+        column = pc.index_in(counts.terms, self.terms).fill_null(-1).to_numpy()
+        known = np.flatnonzero(column >= 0)
+        matrix = counts.matrix.copy() if len(known) == len(column) else counts.matrix[:, known]
+        columns = column[known].take(matrix.indices)
+        weights = (1 + np.log(matrix.data) if self.sublinear else matrix.data) * self.idf.take(columns)
+        sizes = np.diff(matrix.indptr)
+        weights /= np.repeat(
+            np.sqrt(np.add.reduceat(weights * weights, matrix.indptr[:-1][sizes > 0])), sizes[sizes > 0]
+        )
+        return sp.csr_matrix((weights, columns, matrix.indptr), shape=(len(texts), len(self.terms)))
+
+
+def _directions(matrix: sp.csr_matrix, count: int, seed: int) -> Floats:
+    """The leading right singular vectors as columns, by subspace iteration on the matrix's shorter side."""
+    wide = matrix.shape[0] < matrix.shape[1]
+    short, long = (matrix, matrix.T) if wide else (matrix.T, matrix)
+    shape = (short.shape[0], min(count + _SPARE_DIRECTIONS, short.shape[0]))
+    basis = np.random.default_rng(seed % 2**32).standard_normal(shape)
+    for _ in range(_POWER_ITERATIONS):
+        basis = np.linalg.qr(short @ (long @ basis))[0]
+    image = long @ basis
+    variances, rotation = np.linalg.eigh(image.T @ image)
+    leading = np.flatnonzero(variances > _NEGLIGIBLE_VARIANCE * variances[-1])[::-1][:count]
+    directions = image @ (rotation[:, leading] / np.sqrt(variances[leading])) if wide else basis @ rotation[:, leading]
+    return directions * np.where(directions.max(axis=0) >= -directions.min(axis=0), 1, -1)
