@@ -1,8 +1,8 @@
 """Writes the current format version's fixtures: `python -m tests.store.make_fixtures`. Keep those of older versions."""
 
-import dataclasses
 import json
 import re
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import foldwise as fw
@@ -19,11 +19,7 @@ def saved_classes(models):
     """Each of foldwise's data classes that these files name, with its fields."""
     text = b"".join(encode(model)["content.json"] for model in models).decode()
     classes = {name: class_named(name, {}) for name in sorted(set(re.findall(r'"(foldwise\.[\w.]+)"', text)))}
-    return {
-        name: [x.name for x in dataclasses.fields(cls)]
-        for name, cls in classes.items()
-        if dataclasses.is_dataclass(cls)
-    }
+    return {name: [x.name for x in fields(cls)] for name, cls in classes.items() if is_dataclass(cls)}
 
 
 if __name__ == "__main__":
@@ -33,5 +29,5 @@ if __name__ == "__main__":
         fw.save(model, path)
         path.with_suffix(".json").write_text(json.dumps(model.predict_proba(NEW)[:, 1].tolist(), indent=0) + "\n")
     found = saved_classes([models["discovered"], *(case.fitted() for case in cases().values())])
-    lines = [f"{name} {' '.join(fields)}\n" for name, fields in found.items()]
+    lines = [f"{name} {' '.join(saved)}\n" for name, saved in found.items()]
     (FIXTURES / f"version-{FORMAT_VERSION}-classes.txt").write_text("".join(lines))

@@ -6,16 +6,15 @@ is asked for, while the piece is in the processor's cache, so memory does not gr
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from foldwise.engines.arrays import ON_ARRAYS, constant
 from foldwise.engines.entry import enter
 from foldwise.engines.frames import Frame, typed
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input, walk
@@ -26,7 +25,7 @@ from foldwise.program.values import Coded, Floats, Grouping, Levels, Positions, 
 T = TypeVar("T")
 U = TypeVar("U")
 _KEPT = frozenset({"input", "locate", "kernel", "draw", "to_text"})
-_PIECE_ROWS = (2_048, 32_768)
+_PIECE_ROWS = (2_048, 65_536)
 _PIECE_CELLS = 2**21
 _THREADED_ROWS = 20_000
 _SCALARS = (np.generic, pa.Scalar)
@@ -95,11 +94,7 @@ class Batch:
 
     def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
         """Maps in threads, where there are enough rows to pay for them."""
-        items = list(items)
-        if self.height < _THREADED_ROWS or len(items) < 2 or pl.thread_pool_size() == 1:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            return list(pool.map(function, items))
+        return in_threads(function, list(items)) if self.height >= _THREADED_ROWS else list(map(function, items))
 
     def evaluate(self, schedule: "Schedule") -> list[Value]:
         known = {node: self.kept(node) for node in schedule.kept}

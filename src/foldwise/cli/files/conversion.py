@@ -1,7 +1,6 @@
 """Turning one file's columns into given kinds, batch after batch, by one reading of its numbers and dates."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import NoReturn, TypeVar
@@ -11,6 +10,7 @@ import polars as pl
 from foldwise.cli.files import numbers
 from foldwise.cli.files.labels import MARKERS, KnownLevels
 from foldwise.cli.files.options import Kind, Like, ReadOptions, Spelling
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError
 from foldwise.program.date_formats import infer_format, parse_times
 
@@ -220,8 +220,7 @@ def each_column(function: Callable[[pl.Series], T], columns: list[pl.Series]) ->
     """Long columns go to threads, since Polars works without Python's lock."""
     if not columns or len(columns[0]) < _ROWS_WORTH_THREADS:
         return list(map(function, columns))
-    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
-        return list(threads.map(function, columns))
+    return in_threads(function, columns)
 
 
 def _is_countable(column: pl.Series) -> bool:

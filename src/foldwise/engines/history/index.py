@@ -1,7 +1,6 @@
 """A table's events grouped by key and sorted by time, and the windows of a batch of rows over them."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from foldwise.engines.entry import EXACT_INTEGERS
 from foldwise.engines.history.reading import Reading
+from foldwise.engines.threads import in_threads
 from foldwise.program.values import Floats, Grouping, Levels, Plain, Positions, Value, encode, plain, take
 
 _ROWS_A_THREAD = 20_000
@@ -60,11 +60,7 @@ class Index:
             sweep(self.events, late, levels, moments, rows, part, plan, out)
 
         threads = min(pl.thread_pool_size(), len(rows) // _ROWS_A_THREAD)
-        if threads < 2:
-            run(groups)
-            return out
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, np.split(groups, starts.searchsorted(np.arange(1, threads) * len(rows) // threads))))
+        in_threads(run, np.split(groups, starts.searchsorted(np.arange(1, threads) * len(rows) // max(threads, 1))))
         return out
 
     def positions_of(self, keys: Levels) -> Positions:

@@ -1,13 +1,12 @@
 """Filling a missing number from the training rows that are most like its row."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-import polars as pl
 
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import Kernel
 from foldwise.program.limits import check_whole
@@ -73,8 +72,7 @@ class Neighbours(Kernel):
 
         if groups:
             fill(groups[0])  # alone, so that the blocks are laid out and the loop is compiled only once
-            with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-                list(pool.map(fill, groups[1:]))
+            in_threads(fill, groups[1:])
         return matrix
 
     def row(self, tables: Mapping[str, Any]) -> Callable[..., Floats]:

@@ -1,13 +1,12 @@
 """Sentence embeddings from a pretrained model, through ONNX Runtime."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import Kernel
 from foldwise.program.expression import Expr
@@ -57,12 +56,12 @@ class Embeddings(Kernel):
         check_dense(len(texts.codes), 8 * self.width)
         vectors = np.zeros((len(texts.levels), self.width))
 
-        def embed(level: int, text: str | None) -> None:
-            if text and not text.isspace():
+        def embed(level: int) -> None:
+            if (text := spellings[level]) and not text.isspace():
                 vectors[level] = model.embed(text)
 
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            list(pool.map(embed, range(len(vectors)), texts.levels.to_pylist()))
+        spellings = texts.levels.to_pylist()
+        in_threads(embed, range(len(vectors)))
         return vectors.take(texts.codes, axis=0)
 
     def _model(self) -> SentenceModel:
