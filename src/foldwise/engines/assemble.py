@@ -16,6 +16,7 @@ from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.program import Program, is_one_hot, width_of
 from foldwise.program.values import Floats, Scattered, Value, plain, positions
 
+_TILE_CELLS = 2**16
 _COMPARED_WIDTH = 100  # up to here, one comparison of bytes for each column beats scattered writes
 
 
@@ -122,10 +123,19 @@ def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None
         for target, value in zip(targets, values, strict=True):
             if isinstance(value, Scattered):
                 _scatter(value, target, rows)
-            else:
+            elif len(target) == 1 or sp.issparse(value):
                 target[:, rows] = (value.toarray() if sp.issparse(value) else plain(value)).T
+            else:
+                _transpose(plain(value), target[:, rows])
 
     _by_piece(batch, outputs, piece)
+
+
+def _transpose(matrix: Floats, target: Floats) -> None:
+    """A tile at a time, since NumPy reads the whole source once for each of its columns."""
+    height = max(_TILE_CELLS // matrix.shape[1], 64)
+    for start in range(0, len(matrix), height):
+        target[:, start : start + height] = matrix[start : start + height].T
 
 
 def _scatter(block: Scattered, target: Any, rows: slice) -> None:

@@ -10,11 +10,13 @@ import polars as pl
 import pyarrow as pa
 
 from foldwise.engines.entry import Stored, declared, enter, from_objects
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.node import Input
 from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.values import Plain, plain
 
+_THREADED_ROWS = 500_000
 # Neighbouring outputs: their names, and either a matrix with a row for each name or one Arrow array.
 Run = tuple[Sequence[str], Any]
 
@@ -248,7 +250,9 @@ def _to_arrow(column: Any) -> Any:
 
 
 def _polars_frame(columns: Mapping[str, Any], height: int) -> pl.DataFrame:
-    return pl.DataFrame([_to_polars(name, column) for name, column in columns.items()] or None, height=height)
+    each: Any = in_threads if height > _THREADED_ROWS else map
+    series = each(lambda name: _to_polars(name, columns[name]), list(columns))
+    return pl.DataFrame(list(series) or None, height=height)
 
 
 def _to_polars(name: str, column: Any) -> pl.Series:

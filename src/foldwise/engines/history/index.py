@@ -17,6 +17,26 @@ _ROWS_A_CODE = 2
 
 
 @dataclass(frozen=True, eq=False)
+class Asked:
+    """The rows that want features, grouped by key and sorted by time as the events are."""
+
+    keys: Levels
+    rows: Positions
+    moments: Floats
+    starts: Positions
+
+    @classmethod
+    def of(cls, values: Sequence[Value]) -> "Asked":
+        """`values` are the rows' keys and then their times."""
+        from foldwise.engines.history.sorting import sort_rows
+
+        moments = plain(values[-1])
+        grouping = _grouping(values[:-1], len(moments))
+        in_order = sort_rows(grouping.codes, len(grouping.levels), _by_time(moments), _fixed(moments))
+        return cls(grouping.levels, *in_order)
+
+
+@dataclass(frozen=True, eq=False)
 class Index:
     keys: Levels
     starts: Positions  # of each key's events; then the end, twice, so that an unknown key has no events
@@ -44,14 +64,12 @@ class Index:
         levels = {column: found for column, (_, found) in coded.items()}
         return cls(grouping.levels, np.append(starts, starts[-1]), events, levels)
 
-    def measure(self, keys: Sequence[Value], moments: Floats, late: bool, plan: Floats, width: int) -> Floats:
-        """A row for each moment, and a column for each of the plan's outputs."""
-        from foldwise.engines.history.sorting import sort_rows
+    def measure(self, asked: Asked, late: bool, plan: Floats, width: int) -> Floats:
+        """A row for each one asked about, and a column for each of the plan's outputs."""
         from foldwise.engines.history.sweep import sweep
 
-        grouping = _grouping(keys, len(moments))
-        rows, moments, starts = sort_rows(grouping.codes, len(grouping.levels), _by_time(moments), _fixed(moments))
-        found = self.positions_of(grouping.levels)
+        rows, moments, starts = asked.rows, asked.moments, asked.starts
+        found = self.positions_of(asked.keys)
         groups = np.column_stack([self.starts[found], self.starts[found + 1], starts[:-1], starts[1:]])
         out = np.empty((len(rows), width))
         levels = max(map(len, self.levels.values()), default=0)

@@ -1,18 +1,21 @@
 """The kernels behind history steps. They name a table and say how to read it, but never hold its rows."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from foldwise.engines.history import sql
-from foldwise.engines.history.index import Index
+from foldwise.engines.history.index import Asked, Index
 from foldwise.engines.history.reading import FIRST_VALUE, STATISTICS, TIME, Measure, Reading, Timing, plan_of
 from foldwise.engines.history.serving import Serving
 from foldwise.engines.history.table import Table, table_named
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import Kernel
 from foldwise.program.expression import DAY, moment_at
@@ -33,7 +36,11 @@ class HistoryKernel(Kernel):
     reading: Reading
     patience: float  # how long after the table's end a row may be, unless the table says otherwise
 
-    def compute(self, index: Index, values: Sequence[Value]) -> Value:
+    def ask(self, values: Sequence[Value]) -> Any:
+        """The rows, arranged for `compute`. This runs while the table is being indexed."""
+        return Asked.of(values)
+
+    def compute(self, index: Index, asked: Any) -> Value:
         raise NotImplementedError
 
     def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
@@ -41,7 +48,8 @@ class HistoryKernel(Kernel):
             table = self.table_in(tables)
             if not self.timing.static:
                 self.check_batch(values, table.end(self.reading), self.allowed(table))
-            return self.compute(table.index(self.reading), values)
+            sorts: list[Callable[[], Any]] = [partial(table.index, self.reading), partial(self.ask, values)]
+            return self.compute(*in_threads(operator.call, sorts))
 
     def table_in(self, tables: Mapping[str, Any]) -> Table:
         table = table_named(self.table, tables)
@@ -98,9 +106,9 @@ class HistoryKernel(Kernel):
 
         return serving, measure
 
-    def _measure(self, measures: Sequence[Measure], index: Index, values: Sequence[Value]) -> Floats:
+    def _measure(self, measures: Sequence[Measure], index: Index, asked: Asked) -> Floats:
         late = self.timing.known_at is not None
-        return index.measure(values[:-1], plain(values[-1]), late, plan_of(measures), len(measures))
+        return index.measure(asked, late, plan_of(measures), len(measures))
 
 
 class Windows(HistoryKernel):
@@ -108,8 +116,8 @@ class Windows(HistoryKernel):
 
     measures: tuple[Measure, ...]
 
-    def compute(self, index: Index, values: Sequence[Value]) -> Value:
-        return self._measure(self.measures, index, values)
+    def compute(self, index: Index, asked: Asked) -> Value:
+        return self._measure(self.measures, index, asked)
 
     def row(self, tables: Mapping[str, Any]) -> Callable[..., Any]:
         _, measure = self._sweeper(self.measures, tables)
@@ -140,8 +148,8 @@ class Fetch(HistoryKernel):
             self.wanted[0][1] >= FIRST_VALUE and self.reading.values[self.wanted[0][1] - FIRST_VALUE].type is Type.TEXT
         )
 
-    def compute(self, index: Index, values: Sequence[Value]) -> Value:
-        found = dict(zip(self.lags, self._positions(index, values), strict=True))
+    def compute(self, index: Index, asked: Asked) -> Value:
+        found = dict(zip(self.lags, self._positions(index, asked), strict=True))
         # An extra event of nulls, at position -1, stands for no event.
         columns = [np.append(index.events[:, column], np.nan).take(found[lag]) for lag, column in self.wanted]
         if not self.gives_text:
@@ -171,8 +179,8 @@ class Fetch(HistoryKernel):
     def _searches(self) -> list[Measure]:
         return [Measure("position", TIME, self.tolerance, lag) for lag in self.lags]
 
-    def _positions(self, index: Index, values: Sequence[Value]) -> list[Positions]:
-        return [positions(column, null=-1) for column in self._measure(self._searches, index, values).T]
+    def _positions(self, index: Index, asked: Any) -> list[Positions]:
+        return [positions(column, null=-1) for column in self._measure(self._searches, index, asked).T]
 
     def _finder(self, tables: Mapping[str, Any]) -> tuple[Serving, Callable[..., Any]]:
         return self._sweeper(self._searches, tables)
@@ -184,12 +192,14 @@ class Lookup(Fetch):
     def sql(self, query: "KernelQuery") -> str:
         return sql.lookup(self, query)
 
-    def _positions(self, index: Index, values: Sequence[Value]) -> list[Positions]:
+    def ask(self, values: Sequence[Value]) -> Grouping:
+        return Grouping.of(values)
+
+    def _positions(self, index: Index, asked: Grouping) -> list[Positions]:
         _check_unique(index)
-        grouping = Grouping.of(values)
-        found = index.positions_of(grouping.levels)
+        found = index.positions_of(asked.levels)
         first = index.starts[found]
-        return [np.where(index.starts[found + 1] > first, first, -1).take(grouping.codes)]
+        return [np.where(index.starts[found + 1] > first, first, -1).take(asked.codes)]
 
     def _finder(self, tables: Mapping[str, Any]) -> tuple[Serving, Callable[..., Any]]:
         with self.naming():

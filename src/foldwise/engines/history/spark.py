@@ -81,7 +81,8 @@ class _Bucket:
         with first.naming():
             first.check_batch(values, self.end, self.allowed)
             index = Index.of(first.reading, Batch.of(open_frame(events), {}).values(self.events))
-            found = [plain(kernel.compute(index, values)) for kernel in self.kernels]
+            asked = first.ask(values)
+            found = [plain(kernel.compute(index, asked)) for kernel in self.kernels]
         columns = [column for x in found for column in (x.T if isinstance(x, np.ndarray) else [x.cast(pa.string())])]
         table = rows.select(self.kept)
         for result, column in zip(self.results, columns, strict=True):
