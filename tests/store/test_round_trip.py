@@ -78,7 +78,7 @@ def test_saving_again_gives_the_same_bytes(reloaded, tmp_path):
     ],
 )
 def test_default_models_are_plain_data_and_predict_the_same(reloaded, tmp_path, estimator, y):
-    pipeline = make_pipeline(loan_recipe(), estimator).fit(TRAIN, y)
+    pipeline = make_pipeline(loan_recipe(), estimator).fit(TRAIN, y.to_numpy())
     loaded = reloaded(pipeline)
     assert isinstance(loaded, Model)
     assert loaded.estimator.get_params() == estimator.get_params()
