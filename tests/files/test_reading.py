@@ -126,7 +126,7 @@ def test_a_doubtful_file_names_the_option_that_settles_it(read, content, message
         ('{"a": 1}\n{"a": \n', "t.jsonl", "Line 2"),
         (CLEAN, "t.parquet", "cannot be read"),
         (CLEAN, "t.xlsx", "not a readable workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "t.csv.gz", "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "t.csv.gz", "cannot be read"),
     ],
 )
 def test_a_broken_file_is_named_with_the_cause(read, content, name, message):
