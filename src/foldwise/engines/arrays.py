@@ -3,7 +3,7 @@
 A function takes its node and the plain values of the node's arguments, any of which may be a scalar.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, finite, p
 
 _COMPARISON_BUCKETS = 64  # up to here, comparing with every edge beats a binary search
 _FEW_ROWS = 2_000
+# No argument is infinite, so the processor's flags tell whether a result is, without another pass.
+WATCHED: dict[str, Any] = {"over": "raise", "divide": "raise", "under": "ignore", "invalid": "ignore"}
 
 
 def constant(node: Expr) -> Plain:
@@ -25,20 +27,17 @@ def constant(node: Expr) -> Plain:
     return pa.scalar(value, TEXT) if node.type is Type.TEXT else np.float64(np.nan if value is None else value)
 
 
-def _arithmetic(function: Callable[..., Any]) -> Callable[..., Floats]:
-    def compute(node: Expr, *args: Floats) -> Floats:
-        # No argument is infinite, so the processor's flags tell whether a result is, without another pass.
-        try:
-            with np.errstate(over="raise", divide="raise"):
-                return function(*args)
-        except FloatingPointError:
-            return finite(function(*args))
-
-    return compute
+def compute(node: Expr, args: Sequence[Plain]) -> Value:
+    """Call it under `np.errstate(**WATCHED)`."""
+    try:
+        return ON_ARRAYS[node.op](node, *args)
+    except FloatingPointError:
+        with np.errstate(all="ignore"):
+            return finite(ON_ARRAYS[node.op](node, *args))
 
 
 def _null_where(missing: Any, values: Any) -> Floats:
-    return np.where(missing, np.nan, values) if missing.any() else np.asarray(values, dtype=np.float64)
+    return np.where(missing, np.nan, values) if np.count_nonzero(missing) else np.asarray(values, dtype=np.float64)
 
 
 def _compare(function: np.ufunc) -> Callable[..., Floats]:
@@ -51,7 +50,16 @@ def _compare(function: np.ufunc) -> Callable[..., Floats]:
 
 
 def _either_null(a: Floats, b: Floats) -> Any:
-    return np.isnan(a) if not np.ndim(b) and b == b else np.isnan(a) | np.isnan(b)
+    if not b.ndim and b == b:
+        return np.isnan(a)
+    return np.isnan(b) if not a.ndim and a == a else np.isnan(a) | np.isnan(b)
+
+
+def _bounded(a: Floats, b: Floats, from_below: bool) -> Floats:
+    """NumPy's minimum and maximum take a slow loop for a constant, unlike its clip."""
+    if b.ndim or len(a) < _FEW_ROWS:
+        return np.maximum(a, b) if from_below else np.minimum(a, b)
+    return a.clip(b, np.inf) if from_below else a.clip(-np.inf, b)
 
 
 def _is_null(node: Expr, a: Plain) -> Floats:
@@ -61,14 +69,14 @@ def _is_null(node: Expr, a: Plain) -> Floats:
 def _coalesce(node: Expr, a: Plain, b: Plain) -> Plain:
     if node.type is Type.TEXT:
         return pc.coalesce(a, b)
-    if not np.ndim(a):
+    if not a.ndim:
         return b if np.isnan(a) else np.full_like(b, a)
     # Writing only the gaps has no branch to mispredict, unlike np.where.
-    gaps = np.flatnonzero(np.isnan(a))
+    (gaps,) = np.isnan(a).nonzero()
     if not len(gaps):
         return a
     filled = a.copy()
-    filled[gaps] = b.take(gaps) if np.ndim(b) else b
+    filled[gaps] = b.take(gaps) if b.ndim else b
     return filled
 
 
@@ -76,14 +84,17 @@ def _where(node: Expr, condition: Floats, a: Plain, b: Plain) -> Plain:
     holds = condition == 1
     if node.type is Type.TEXT:
         return pc.if_else(holds if np.ndim(holds) else bool(holds), a, b)
+    count = np.count_nonzero(holds)
+    if count in (0, holds.size) and (only := a if count else b).ndim:
+        return only
     return np.where(holds, a, b)
 
 
 def _weighted_sum(node: Expr, *terms: Floats) -> Floats:
-    total = np.full(np.broadcast_shapes(*{np.shape(term) for term in terms}), node.params["constant"])
-    for term, weight in zip(terms, node.params["weights"], strict=True):
-        total += term * weight
-    return finite(total)
+    total = node.params["constant"]
+    for term, weight in zip(terms, node.params["weights"].tolist(), strict=True):
+        total += term if weight == 1 else term * weight
+    return total
 
 
 def _bucket(node: Expr, a: Floats) -> Coded:
@@ -137,24 +148,24 @@ def _draw(node: Expr, a: Floats) -> Floats:
 
 
 ON_ARRAYS: dict[str, Callable[..., Value]] = {
-    "add": _arithmetic(np.add),
-    "subtract": _arithmetic(np.subtract),
-    "multiply": _arithmetic(np.multiply),
-    "divide": _arithmetic(np.divide),
-    "modulo": _arithmetic(lambda a, b: a - b * np.floor(a / b)),
+    "add": lambda node, a, b: a + b,
+    "subtract": lambda node, a, b: a - b,
+    "multiply": lambda node, a, b: a * b,
+    "divide": lambda node, a, b: a / b,
+    "modulo": lambda node, a, b: a - b * np.floor(a / b),
     "power": lambda node, a, b: _null_where(_either_null(a, b), finite(np.power(a, b))),
     "weighted_sum": _weighted_sum,
     "abs": lambda node, a: np.abs(a),
     "floor": lambda node, a: np.floor(a),
     "sqrt": lambda node, a: np.sqrt(a),
-    "log": _arithmetic(np.log),
-    "log1p": _arithmetic(np.log1p),
-    "exp": _arithmetic(np.exp),
+    "log": lambda node, a: np.log(a),
+    "log1p": lambda node, a: np.log1p(a),
+    "exp": lambda node, a: np.exp(a),
     "sin": lambda node, a: np.sin(a),
     "cos": lambda node, a: np.cos(a),
     "atan2": lambda node, a, b: np.arctan2(a + 0.0, b + 0.0),
-    "least": lambda node, a, b: np.minimum(a, b),
-    "greatest": lambda node, a, b: np.maximum(a, b),
+    "least": lambda node, a, b: _bounded(a, b, from_below=False),
+    "greatest": lambda node, a, b: _bounded(a, b, from_below=True),
     "equal": _compare(np.equal),
     "less": _compare(np.less),
     "less_equal": _compare(np.less_equal),

@@ -8,13 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from foldwise.engines.batch import Batch, Schedule
-from foldwise.engines.frames import Run, typed
+from foldwise.engines.frames import Frame, typed
+from foldwise.engines.results import Run, column_of
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.limits import check_dense
 from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.program import Program, is_one_hot, width_of
-from foldwise.program.values import Floats, Scattered, Value, plain, positions
+from foldwise.program.values import Coded, Floats, Scattered, Value, blank, plain, positions
 
 _TILE_CELLS = 2**16
 _COMPARED_WIDTH = 100  # up to here, one comparison of bytes for each column beats scattered writes
@@ -23,7 +24,7 @@ _COMPARED_WIDTH = 100  # up to here, one comparison of bytes for each column bea
 def dense(program: Program, batch: Batch) -> Floats:
     """Column-major, so that each output is written in one sweep."""
     check_dense(batch.height, 8 * len(program.names))
-    matrix = np.zeros((len(program.names), batch.height))
+    matrix = blank((len(program.names), batch.height))
     _fill(batch, program.outputs, [matrix[start:end] for start, end, _ in program.layout])
     return matrix.T
 
@@ -39,16 +40,17 @@ def objects(program: Program, batch: Batch) -> Any:
     return matrix.T
 
 
-def runs(program: Program, batch: Batch, strings: Callable[[str], Any], computed: Floats | None = None) -> list[Run]:
-    """Frame columns: one-hot columns are uint8, categories are categorical, other numbers are float64.
+def runs(program: Program, batch: Batch, frame: Frame, kind: str, computed: Floats | None = None) -> list[Run]:
+    """Columns for a table of this kind: one-hot columns are uint8, categories are categorical, other numbers float64.
 
-    `strings` gives a text input that can pass through as it is. `computed` holds the numbers, if the row engine has
-    already worked them out.
+    `computed` holds the numbers, if the row engine has already worked them out.
     """
     check_dense(batch.height, sum(width_of(x) * (1 if is_one_hot(x) else 8) for x in program.outputs))
+    # Nobody can change these tables, so the result may share the memory of a column that no step touched.
+    shares = computed is None and {frame.kind, kind} <= {"polars", "arrow"}
     results: list[Run] = []
     filled, targets = [], []
-    for dtype, neighbours in groupby(program.layout, lambda placed: _dtype(placed[2])):
+    for dtype, neighbours in groupby(program.layout, lambda placed: _dtype(placed[2], shares)):
         layout = list(neighbours)
         first, last = layout[0][0], layout[-1][1]
         if dtype is None:
@@ -56,18 +58,19 @@ def runs(program: Program, batch: Batch, strings: Callable[[str], Any], computed
         elif computed is not None:
             results.append((program.names[first:last], computed[:, first:last].T.astype(dtype, order="C")))
         else:
-            matrix = np.zeros((last - first, batch.height), dtype)
+            matrix = blank((last - first, batch.height), dtype)
             results.append((program.names[first:last], matrix))
             filled += [output for _, _, output in layout]
             targets += [matrix[start - first : end - first] for start, end, _ in layout]
-    _fill(batch, filled, targets)
 
     def column(x: Expr) -> Any:
-        if x.op == "input" and x.type is Type.TEXT and (untouched := strings(x.sources[0])) is not None:
+        if x.op == "input" and x.type is Type.TEXT and (untouched := frame.strings(x.sources[0], kind)) is not None:
             return untouched
-        return typed(plain(batch.values([x])[0]), x.type, x.params.get("labels", ()))
+        return column_of(x, batch.values([x])[0], kind)
 
     others = iter(batch.each(column, [x for _, x in results if isinstance(x, Expr)]))
+    if filled:
+        _fill(batch, filled, targets)
     return [(names, next(others) if isinstance(x, Expr) else x) for names, x in results]
 
 
@@ -107,7 +110,7 @@ def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> sp.csr_matrix:
         all_data[rows], all_indices[rows] = data.T, indices.T
         return bool((data == 0).any())
 
-    all_data, all_indices = np.empty((batch.height, count)), np.empty((batch.height, count), index_type)
+    all_data, all_indices = blank((batch.height, count)), blank((batch.height, count), index_type)
     has_zeros = any(_by_piece(batch, outputs, piece))
     row_starts = np.arange(batch.height + 1, dtype=index_type) * count
     matrix = sp.csr_matrix((all_data.ravel(), all_indices.ravel(), row_starts), shape=(batch.height, starts[-1]))
@@ -117,14 +120,18 @@ def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> sp.csr_matrix:
 
 
 def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None:
-    """Each target is zeros, with a row for each of its output's columns."""
+    """Each target has a row for each of its output's columns."""
 
     def piece(rows: slice, values: list[Value]) -> None:
         for target, value in zip(targets, values, strict=True):
             if isinstance(value, Scattered):
                 _scatter(value, target, rows)
-            elif len(target) == 1 or sp.issparse(value):
-                target[:, rows] = (value.toarray() if sp.issparse(value) else plain(value)).T
+            elif isinstance(value, Coded) and len(target) == 1 and value.levels.ndim == 1:
+                value.levels.take(value.codes, out=target[0, rows], mode="clip")
+            elif sp.issparse(value):
+                target[:, rows] = value.toarray().T
+            elif len(target) == 1:
+                target[:, rows] = plain(value).T
             else:
                 _transpose(plain(value), target[:, rows])
 
@@ -139,11 +146,12 @@ def _transpose(matrix: Floats, target: Floats) -> None:
 
 
 def _scatter(block: Scattered, target: Any, rows: slice) -> None:
+    if target.dtype == np.uint8 and len(block.entries) == 1 and block.width <= _COMPARED_WIDTH:
+        small = positions(block.entries[0][0], -1, np.int8)
+        np.equal(small, np.arange(block.width, dtype=np.int8)[:, None], out=target[:, rows].view(bool))
+        return
+    target[:, rows] = 0
     for position, value in block.entries:
-        if target.dtype == np.uint8 and len(block.entries) == 1 and block.width <= _COMPARED_WIDTH:
-            small = positions(position, -1, np.int8)
-            np.equal(small, np.arange(block.width, dtype=np.int8)[:, None], out=target[:, rows].view(bool))
-            continue
         columns, values = positions(position, null=-1), plain(value)
         cells = columns * target.shape[1] + np.arange(rows.start, rows.stop)
         if columns.min(initial=0) < 0:
@@ -153,7 +161,7 @@ def _scatter(block: Scattered, target: Any, rows: slice) -> None:
 
 def _by_piece(batch: Batch, outputs: Sequence[Expr], write: Callable[[slice, list[Value]], Any]) -> list[Any]:
     schedule = Schedule(outputs)
-    batch.each(batch.kept, schedule.kept)
+    batch.prepare(schedule)
     pieces = batch.pieces(sum(map(_entries, outputs)))
     return batch.each(lambda rows: write(rows, batch.take(rows).evaluate(schedule)), pieces)
 
@@ -162,5 +170,8 @@ def _entries(output: Expr) -> int:
     return len(output.args) // 2 if output.op == "scatter" else 1
 
 
-def _dtype(output: Expr) -> Any:
-    return np.uint8 if is_one_hot(output) else np.float64 if output.type in NUMERIC | {Type.BLOCK} else None
+def _dtype(output: Expr, shares_inputs: bool) -> Any:
+    """Of the matrix that the output is written into, if any."""
+    if output.type is Type.BLOCK:
+        return np.uint8 if is_one_hot(output) else np.float64
+    return np.float64 if output.type in NUMERIC and not (shares_inputs and output.op == "input") else None

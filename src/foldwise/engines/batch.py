@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from foldwise.engines.arrays import ON_ARRAYS, constant
-from foldwise.engines.entry import enter
+from foldwise.engines.arrays import WATCHED, compute, constant
+from foldwise.engines.entry import admit, widened
 from foldwise.engines.frames import Frame, typed
 from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError, did_you_mean
@@ -20,15 +20,34 @@ from foldwise.program.expression import Expr
 from foldwise.program.node import Input, walk
 from foldwise.program.operations import Type
 from foldwise.program.roles import ROW_POSITION
-from foldwise.program.values import Coded, Floats, Grouping, Levels, Positions, Scattered, Value, plain, positions, take
+from foldwise.program.values import (
+    Coded,
+    Floats,
+    Grouping,
+    Levels,
+    Plain,
+    Positions,
+    Scattered,
+    Value,
+    concatenate,
+    plain,
+    positions,
+    take,
+)
 
 T = TypeVar("T")
 U = TypeVar("U")
 _KEPT = frozenset({"input", "locate", "kernel", "draw", "to_text"})
+_STRUCTURAL = frozenset({"retype", "cross_fit", "require", "scatter", "pick", "columns"})
 _PIECE_ROWS = (2_048, 65_536)
 _PIECE_CELLS = 2**21
 _THREADED_ROWS = 20_000
+_LEVELS_AT_ONCE = 16_384
 _SCALARS = (np.generic, pa.Scalar)
+
+# glibc returns freed memory to the system until it has seen a block this large freed, so without this every piece
+# would fault its pages in afresh.
+np.empty(8 * _PIECE_CELLS, np.uint8)
 
 
 class Batch:
@@ -45,7 +64,7 @@ class Batch:
 
         def read(column: Input) -> Value:
             if column.name in frame.position:
-                return enter(frame.column(column.name), column)
+                return admit(frame.column(column.name), column)
             if column is ROW_POSITION.params["column"]:
                 return np.arange(frame.height, dtype=np.float64)
             raise missing_column(column.name, frame.names)
@@ -55,7 +74,10 @@ class Batch:
     def values(self, expressions: Sequence[Expr]) -> list[Value]:
         if len(expressions) == 1 and expressions[0].op == "input":
             return [self.kept(expressions[0])]
-        return self.evaluate(Schedule(expressions))
+        schedule = Schedule(expressions)
+        if len(expressions) > 1:
+            self.prepare(schedule)
+        return self.evaluate(schedule)
 
     def numbers(self, expression: Expr) -> Floats:
         return plain(self.values([expression])[0])
@@ -87,6 +109,10 @@ class Batch:
         """Some of the rows, sharing what is kept for the whole batch."""
         return self if isinstance(rows, slice) and rows == slice(0, self.height) else _Piece(self, rows)
 
+    @property
+    def is_one_piece(self) -> bool:
+        return self.height <= _PIECE_ROWS[0]
+
     def pieces(self, columns: int) -> list[slice]:
         """Runs of rows small enough that this many columns of them stay in cache."""
         size = min(max(_PIECE_CELLS // max(columns, 1), _PIECE_ROWS[0]), _PIECE_ROWS[1])
@@ -96,10 +122,15 @@ class Batch:
         """Maps in threads, where there are enough rows to pay for them."""
         return in_threads(function, list(items)) if self.height >= _THREADED_ROWS else list(map(function, items))
 
+    def prepare(self, schedule: "Schedule") -> None:
+        """Works out what all the pieces share, side by side."""
+        if self.height >= _THREADED_ROWS:
+            in_threads(self._held, [node for node in schedule.kept if node not in self._kept])
+
     def evaluate(self, schedule: "Schedule") -> list[Value]:
         known = {node: self.kept(node) for node in schedule.kept}
         known.update(schedule.constants)
-        with np.errstate(all="ignore"):
+        with np.errstate(**WATCHED):
             for node, spent in schedule.computed:
                 known[node] = self._compute(node, [known[x] for x in node.args])
                 for x in spent:
@@ -107,6 +138,13 @@ class Batch:
         return [self._full(known[node]) for node in schedule.wanted]
 
     def kept(self, node: Expr) -> Value:
+        value = self._held(node)
+        if node.op == "input" and isinstance(value, np.ndarray) and value.dtype != np.float64:
+            self._kept[node] = (value := widened(value)), None
+        return value
+
+    def _held(self, node: Expr) -> Value:
+        """Like `kept`, but an input may still be the integers that it was stored as."""
         return self._kept[node][0] if node in self._kept else self._once(node, lambda: self._whole(node))
 
     def _once(self, key: Hashable, compute: Callable[[], T], alive: object = None) -> T:
@@ -127,25 +165,30 @@ class Batch:
             return node.params["kernel"].batch(self.values(node.args), self.tables)
         variable = [x for x in node.args if x.op != "literal"] or node.args[:1]
         known = dict(zip(variable, self.values(variable), strict=True))
-        with np.errstate(all="ignore"):
+        with np.errstate(**WATCHED):
             return self._compute(node, [known[x] if x in known else constant(x) for x in node.args])
 
     def _compute(self, node: Expr, args: list[Value]) -> Value:
+        if node.op in _STRUCTURAL:
+            return self._arrange(node, args)
+        kinds = set(map(type, args))
+        if Coded in kinds:
+            return _on_levels(node, args)
+        if np.ndarray not in kinds and all(map(_is_scalar, args)):
+            return _on_levels(node, [self._full(args[0]), *args[1:]])
+        return compute(node, args)
+
+    def _arrange(self, node: Expr, args: list[Value]) -> Value:
         match node.op:
-            case "retype" | "cross_fit":
-                return args[0]
             case "require":
                 _check(node, *map(self._full, args[1:]))
-                return args[0]
             case "scatter":
                 return Scattered(node.params["width"], list(zip(map(self._full, args[::2]), args[1::2], strict=True)))
             case "pick":
                 return _pick(args[0], node.params["index"])
             case "columns":
                 return args[0][:, node.params["indices"]]
-        if _is_scalar(args[0]) and all(map(_is_scalar, args)):
-            args = [self._full(args[0]), *args[1:]]
-        return _on_levels(node, args) if Coded in map(type, args) else ON_ARRAYS[node.op](node, *args)
+        return args[0]
 
     def _full(self, value: Value) -> Value:
         """A constant as a column."""
@@ -161,8 +204,15 @@ class _Piece(Batch):
         self._all, self._rows = whole, rows
         self._codes: dict[int, Positions] = {}
 
+    def prepare(self, schedule: "Schedule") -> None:
+        self._all.prepare(schedule)
+
     def kept(self, node: Expr) -> Value:
-        value = self._all.kept(node)
+        value = self._held(node)
+        return value.astype(np.float64, copy=False) if node.op == "input" and isinstance(value, np.ndarray) else value
+
+    def _held(self, node: Expr) -> Value:
+        value = self._all._held(node)
         if isinstance(value, Coded):
             # Columns that share their codes go on sharing them, which is how `_on_levels` recognises them.
             if id(value.codes) not in self._codes:
@@ -179,22 +229,25 @@ class Schedule:
         self.kept: list[Expr] = []
         self.constants: dict[Expr, Value] = {}
         # Each node comes with the values that are freed after it, so the next gets their memory while it is in cache.
-        self.computed: list[tuple[Expr, set[Expr]]] = []
-        needed_later = set(wanted)
-        for node in reversed(walk(wanted, _is_kept)):
+        self.computed: list[tuple[Expr, list[Expr]]] = []
+        last_use: dict[Expr, list[Expr]] = {}
+        for node in walk(wanted, _is_kept):
             if node.op == "literal":
                 self.constants[node] = constant(node)
             elif _is_kept(node):
                 self.kept.append(node)
             else:
-                self.computed.append((node, set(node.args) - needed_later))
-                needed_later.update(node.args)
-        self.kept.reverse()
-        self.computed.reverse()
+                self.computed.append((node, spent := []))
+                for x in node.args:
+                    last_use[x] = spent
+        for node in wanted:
+            last_use.pop(node, None)
+        for node, spent in last_use.items():
+            spent.append(node)
 
 
 def _is_kept(node: Expr) -> bool:
-    return node.op in _KEPT or Type.TEXT in [x.type for x in node.args]
+    return node.op in _KEPT or (bool(node.args) and Type.TEXT in (node.args[0].type, node.args[-1].type))
 
 
 def missing_column(name: str, present: Iterable[str]) -> FoldwiseError:
@@ -204,8 +257,7 @@ def missing_column(name: str, present: Iterable[str]) -> FoldwiseError:
 def refusal(node: Expr, value: Any) -> FoldwiseError:
     """The error for a failed `require`, given the engine's value of what it shows."""
     if not isinstance(value, str | None):
-        shown_as = node.args[2].type
-        (value,) = typed(np.array([value]), Type.NUMBER if shown_as is Type.CATEGORY else shown_as).to_pylist()
+        (value,) = typed(np.array([value]), node.args[2].type).to_pylist()
     return FoldwiseError(f"{node.params['message']}, but it holds {'null' if value is None else repr(value)}.")
 
 
@@ -213,7 +265,7 @@ def _check(node: Expr, holds: Value, shown: Value) -> None:
     if isinstance(holds, Coded) and not (holds.levels == 0).any():
         return
     failed = plain(holds) == 0
-    if failed.any():
+    if np.count_nonzero(failed):
         row = int(failed.argmax())
         value = plain(shown[row : row + 1])[0]
         raise refusal(node, value.as_py() if isinstance(value, pa.Scalar) else value)
@@ -234,9 +286,22 @@ def _on_levels(node: Expr, args: list[Value]) -> Value:
             codes, args = joint.codes, [x if _is_scalar(x) else Coded(joint.codes, next(levels)) for x in args]
             columns = [value for value in args if not _is_scalar(value)]
         if all(value.codes is codes for value in columns) and len(columns[0].levels) <= len(codes):
-            result = ON_ARRAYS[node.op](node, *(x.levels if isinstance(x, Coded) else x for x in args))
-            return Coded(codes, plain(result), complete=columns[0].complete)
-    return ON_ARRAYS[node.op](node, *map(plain, args))
+            return Coded(codes, _of_each_level(node, args, len(columns[0].levels)), complete=columns[0].complete)
+    return compute(node, [plain(x) for x in args])
+
+
+def _of_each_level(node: Expr, args: list[Value], count: int) -> Plain:
+    """Free text has nearly as many levels as rows, so those are worked through in pieces too."""
+
+    def of(levels: list[Plain]) -> Plain:
+        return plain(compute(node, levels))
+
+    if count <= _LEVELS_AT_ONCE or node.args[0].type is not Type.TEXT:
+        return of([x.levels if isinstance(x, Coded) else x for x in args])
+    spans = [slice(start, start + _LEVELS_AT_ONCE) for start in range(0, count, _LEVELS_AT_ONCE)]
+    return concatenate(
+        in_threads(of, [[x.levels[span] if isinstance(x, Coded) else x for x in args] for span in spans])
+    )
 
 
 def _pick(block: Value, index: int) -> Floats:

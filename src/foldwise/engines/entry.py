@@ -13,41 +13,56 @@ from foldwise.program.date_formats import ISO, parse_times
 from foldwise.program.node import Input
 from foldwise.program.operations import NUMERIC, TEMPORAL, Type
 from foldwise.program.roles import TARGET_VECTOR
-from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, encode, finite, label, plain
+from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, as_arrow, blank, encode, finite, label, plain
 
-Stored = Any  # a NumPy array of numbers or booleans, or any Arrow array, chunked or not
+Stored = Any  # a NumPy array of numbers that floats can hold or of booleans, or any Arrow array, chunked or not
 EXACT_INTEGERS = 2**53
+_LONG_INTEGERS = (pa.int64(), pa.uint64())
+_TEXT_IDS = {kind.id for kind in (pa.string(), TEXT, pa.string_view(), pa.dictionary(pa.int8(), TEXT))}
+_MANY_ROWS = 50_000
 _WORDS_FOR_TRUTH = {"true": "1", "false": "0"}
 
 
 def declared(name: str, stored_as: pa.DataType) -> Input:
     """A column's type, judged by how it is stored."""
     types = pa.types
+    if stored_as.id in _TEXT_IDS:
+        return Input(name, Type.TEXT)
     if types.is_boolean(stored_as):
         return Input(name, Type.BOOLEAN)
     if types.is_timestamp(stored_as) or types.is_date(stored_as):
         zone = getattr(stored_as, "tz", None)
         return Input(name, Type.INSTANT if zone else Type.TIME, zone)
-    if any(test(stored_as) for test in (types.is_integer, types.is_floating, types.is_decimal, types.is_temporal)):
+    if any(test(stored_as) for test in (types.is_floating, types.is_integer, types.is_decimal, types.is_temporal)):
         return Input(name, Type.NUMBER, seconds=types.is_temporal(stored_as))
-    if any(
-        test(stored_as) for test in (types.is_string, types.is_large_string, types.is_string_view, types.is_dictionary)
-    ):
-        return Input(name, Type.TEXT)
     return Input(name, Type.NUMBER, empty=True) if types.is_null(stored_as) else Input(name, Type.OTHER)
 
 
 def inspected(name: str, column: Stored) -> Input:
     """A column's type, judged with its values at hand."""
-    found = _declared(name, column)
+    found = Input(name, _type_of(column)) if isinstance(column, np.ndarray) else declared(name, column.type)
     if _has_long_integers(column):
         return Input(name, Type.TEXT)  # codes that a float would round into each other
     return replace(found, empty=True) if found.type is not Type.TEXT and _is_empty(column) else found
 
 
 def enter(column: Stored, wanted: Input) -> Value:
-    found = _declared(wanted.name, column).type
-    if Type.OTHER in (found, wanted.type):
+    return widened(admit(column, wanted))
+
+
+def widened(value: Value) -> Value:
+    """Numbers as float64."""
+    if not isinstance(value, np.ndarray) or value.dtype == np.float64:
+        return value
+    numbers = blank(value.shape)
+    numbers[...] = value
+    return numbers
+
+
+def admit(column: Stored, wanted: Input) -> Value:
+    """Like `enter`, but numbers may keep the type that they are stored as, to be widened a few rows at a time."""
+    found = _type_of(column)
+    if found is Type.OTHER or wanted.type is Type.OTHER:
         raise FoldwiseError(f"{_named(wanted)} is stored as {column.type}, which cannot be a feature. Drop it.")
     if wanted.type is Type.TEXT:
         return _texts(column)
@@ -62,6 +77,15 @@ def enter(column: Stored, wanted: Input) -> Value:
         return np.full(len(column), np.nan)
     advice = " Give both a time zone, or neither." if {found, wanted.type} == TEMPORAL else ""
     raise FoldwiseError(f"{_named(wanted)} held {wanted.type} at fit, but holds {found} now.{advice}")
+
+
+def from_numpy(array: Any) -> Stored:
+    kind = array.dtype.kind
+    if kind == "c":
+        raise FoldwiseError("Complex data not supported.")
+    if kind in "iu" and array.itemsize == 8 and len(array) and not _within_exact(array.min(), array.max()):
+        return pa.array(array)
+    return array if kind in "biuf" else from_objects(array.astype(object) if kind == "S" else array)
 
 
 def from_objects(values: Any) -> Stored:
@@ -86,17 +110,17 @@ def read_times(texts: Plain, format: str, type: Type | None) -> Floats:
 
 def as_labels(values: Any) -> Plain:
     """Numbers, booleans or other Arrow values as text."""
-    objects = pa.array(values, from_pandas=True).to_pylist() if isinstance(values, np.ndarray) else values.to_pylist()
+    objects = as_arrow(values).to_pylist()
     return pa.array([None if _is_missing(value) else label(value) for value in objects], TEXT)
 
 
-def _declared(name: str, column: Stored) -> Input:
+def _type_of(column: Stored) -> Type:
     if isinstance(column, np.ndarray):
-        return Input(name, Type.BOOLEAN if column.dtype == bool else Type.NUMBER)
-    return declared(name, column.type)
+        return Type.BOOLEAN if column.dtype.kind == "b" else Type.NUMBER
+    return declared("", column.type).type
 
 
-def _numbers(column: Stored, wanted: Input) -> Floats:
+def _numbers(column: Stored, wanted: Input) -> Any:
     if _has_long_integers(column):
         raise FoldwiseError(
             f"{_named(wanted)} holds integers beyond 2**53, which a float would round. Cast it to text."
@@ -104,27 +128,31 @@ def _numbers(column: Stored, wanted: Input) -> Floats:
     if not isinstance(column, np.ndarray):
         if pa.types.is_temporal(column.type):
             return _clock_readings(column, wanted)
-        if not pa.types.is_integer(column.type):
+        if not pa.types.is_integer(column.type) and column.type != pa.float64():
             # Arrow's direct cast from decimal is not correctly rounded.
             column = (column.cast(TEXT) if pa.types.is_decimal(column.type) else column).cast(pa.float64())
-        column = column.to_numpy(zero_copy_only=False)
-    numbers = column.astype(np.float64, copy=False)
-    return finite(numbers) if column.dtype.kind == "f" else numbers
+        column = _with_nan(column)
+    return finite(column.astype(np.float64) if column.itemsize > 8 else column) if column.dtype.kind == "f" else column
 
 
-def _clock_readings(column: Stored, wanted: Input) -> Floats:
+def _with_nan(column: Stored) -> Any:
+    if column.null_count and len(column) > _MANY_ROWS:
+        return pl.Series(column).cast(pl.Float64).fill_null(np.nan).to_numpy()  # Arrow branches on each row
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _clock_readings(column: Stored, wanted: Input) -> Any:
     """Dates and times as microseconds; durations and times of day as seconds."""
     unit = pa.timestamp("us", getattr(column.type, "tz", None))
     if wanted.type in NUMERIC:
         unit = pa.duration("us") if pa.types.is_duration(column.type) else pa.time64("us")
-    micros = column.cast(unit, safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False).astype(np.float64)
+    micros = _with_nan((column if column.type == unit else column.cast(unit, safe=False)).cast(pa.int64()))
     return micros / 1e6 if wanted.type in NUMERIC else micros
 
 
 def _texts(column: Stored) -> Coded:
-    if isinstance(column, np.ndarray):
-        column = pa.array(column, from_pandas=True)
-    if _declared("", column).type is Type.TEXT and not pa.types.is_dictionary(column.type):
+    column = as_arrow(column)
+    if _type_of(column) is Type.TEXT and not pa.types.is_dictionary(column.type):
         return encode(column)
     if pa.types.is_null(column.type):
         return encode(column.cast(TEXT))
@@ -141,7 +169,7 @@ def _texts(column: Stored) -> Coded:
 
 def _with_text_levels(column: pa.DictionaryArray) -> pa.DictionaryArray:
     levels = column.dictionary
-    texts = levels.cast(TEXT) if declared("", levels.type).type is Type.TEXT else as_labels(levels)
+    texts = levels.cast(TEXT) if _type_of(levels) is Type.TEXT else as_labels(levels)
     return pa.DictionaryArray.from_arrays(column.indices, texts, safe=False)
 
 
@@ -160,21 +188,25 @@ def _parsed(texts: Coded, wanted: Input) -> Floats:
 
 def _refuse(wrong: Any, values: Value, wanted: Input) -> None:
     if wrong.any():
-        (value,) = pa.array(plain(values[np.flatnonzero(wrong)[:1]])).to_pylist()
+        (value,) = pa.array(widened(plain(values[np.flatnonzero(wrong)[:1]]))).to_pylist()
         raise FoldwiseError(f"{_named(wanted)} held {wanted.type} at fit, but now holds {value!r}.")
 
 
 def _has_long_integers(column: Stored) -> bool:
-    if isinstance(column, np.ndarray):
-        wide = column.dtype.kind in "iu" and column.itemsize == 8
-        return wide and bool(column.max(initial=0) > EXACT_INTEGERS or column.min(initial=0) < -EXACT_INTEGERS)
-    wide = column.type in (pa.int64(), pa.uint64())
-    return wide and any(abs(extreme or 0) > EXACT_INTEGERS for extreme in pc.min_max(column).as_py().values())
+    if isinstance(column, np.ndarray) or column.type not in _LONG_INTEGERS:
+        return False
+    return not _within_exact(*(extreme or 0 for extreme in pc.min_max(column).as_py().values()))
+
+
+def _within_exact(lowest: int, highest: int) -> bool:
+    return int(lowest) >= -EXACT_INTEGERS and int(highest) <= EXACT_INTEGERS
 
 
 def _is_empty(column: Stored) -> bool:
     if isinstance(column, np.ndarray):
-        return column.dtype.kind == "f" and bool(np.isnan(column[:1]).all() and np.isnan(column).all())
+        return (
+            column.dtype.kind == "f" and not (len(column) and column[0] == column[0]) and bool(np.isnan(column).all())
+        )
     return bool(column.null_count == len(column))
 
 

@@ -1,4 +1,4 @@
-"""Tables in memory, whatever their library: their columns on the way in, and the same kind of table on the way out."""
+"""Tables in memory, whatever their library, as columns of NumPy numbers or Arrow arrays."""
 
 import sys
 from collections import Counter
@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from foldwise.engines.entry import Stored, declared, enter, from_objects
-from foldwise.engines.threads import in_threads
+from foldwise.engines.entry import Stored, declared, enter, from_numpy, from_objects
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.node import Input
 from foldwise.program.operations import TEMPORAL, Type
-from foldwise.program.values import Plain, plain
+from foldwise.program.values import Plain, as_arrow, plain
 
-_THREADED_ROWS = 500_000
-# Neighbouring outputs: their names, and either a matrix with a row for each name or one Arrow array.
-Run = tuple[Sequence[str], Any]
+_AS_NUMPY = frozenset(
+    {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
+)
+_AS_OBJECTS = frozenset({pl.Object, pl.Int128, pl.UInt128})
 
 
 class Frame:
@@ -28,6 +28,7 @@ class Frame:
 
     def __init__(self, native: Any, names: Sequence[Any]) -> None:
         self.native = native
+        self._labels = names
         self.height = len(native)
         self.position = {str(name): number for number, name in enumerate(names)}
         if len(self.position) < len(names):
@@ -65,7 +66,7 @@ class _Pandas(Frame):
     kind = "pandas"
 
     def native_column(self, name: str) -> Any:
-        return self.native[self.native.columns[self.position[name]]]
+        return self.native[self._labels[self.position[name]]]
 
 
 class _Polars(Frame):
@@ -137,12 +138,14 @@ def stored(vector: Any) -> Stored:
     if isinstance(vector, pa.Array | pa.ChunkedArray):
         return vector
     if isinstance(vector, pl.Series):
-        if vector.dtype in (pl.Object, pl.Int128, pl.UInt128):
+        if type(vector.dtype) in _AS_NUMPY and not vector.has_nulls():
+            return from_numpy(vector.to_numpy())
+        if type(vector.dtype) in _AS_OBJECTS:
             return from_objects(vector.to_list())
-        if vector.dtype.is_float() or (vector.dtype.is_integer() and not vector.has_nulls()):
-            return vector.to_numpy()
         return vector.to_arrow(compat_level=pl.CompatLevel.newest())
-    if _is_pandas(vector, "Series") and not isinstance(vector.dtype, np.dtype):
+    if _is_pandas(vector, "Series"):
+        if isinstance(vector.dtype, np.dtype):
+            return from_numpy(vector.values)
         if getattr(getattr(vector.dtype, "categories", None), "inferred_type", None) == "interval":
             vector = vector.cat.rename_categories(str)  # as pd.cut makes
         try:
@@ -156,64 +159,15 @@ def stored(vector: Any) -> Stored:
         array = array[:, 0]
     if array.ndim != 1:
         raise FoldwiseError(f"Expected one value for each row, got an array of shape {array.shape}.")
-    if array.dtype.kind == "c":
-        raise FoldwiseError("Complex data not supported.")
-    return (
-        array
-        if array.dtype.kind in "biuf"
-        else from_objects(array.astype(object) if array.dtype.kind == "S" else array)
-    )
+    return from_numpy(array)
 
 
-def build_frame(kind: str, runs: Sequence[Run], like: Frame, carried: Sequence[str] = ()) -> Any:
-    """A table of the given kind, starting with the carried columns. pandas keeps the index of a pandas input."""
-    untouched = {
-        name: like.native_column(name) if kind == like.kind else _to_arrow(like.column(name)) for name in carried
-    }
-    if kind == "pandas":
-        return _build_pandas([*(([name], column) for name, column in untouched.items()), *runs], like)
-    columns = untouched | {name: x for names, data in runs for name, x in zip(names, _columns_of(data), strict=True)}
-    if kind == "arrow":
-        return pa.table({name: _to_arrow(column) for name, column in columns.items()})
-    return _polars_frame(columns, like.height)
-
-
-def _build_pandas(runs: Sequence[Run], like: Frame) -> Any:
-    try:
-        import pandas as pd
-    except ImportError:
-        raise FoldwiseError("pandas output needs pandas: pip install pandas") from None
-
-    def part(names: Sequence[str], data: Any) -> Any:
-        if isinstance(data, np.ndarray):
-            return pd.DataFrame(data.T, columns=names, copy=False)
-        series = data.reset_index(drop=True) if isinstance(data, pd.Series) else _to_arrow(data).to_pandas()
-        return series.to_frame(names[0])
-
-    parts = [part(*run) for run in runs] or [pd.DataFrame(index=range(like.height))]
-    frame = pd.concat(parts, axis=1) if len(parts) > 1 else parts[0]
-    if like.kind == "pandas":
-        frame.index = like.native.index
-    return frame
-
-
-def typed(values: Plain, type: Type | None, labels: Sequence[str] = ()) -> Any:
-    """An engine's values as the Arrow array that users see."""
-    if type is Type.TEXT:
-        return values
-    array = pa.array(values, from_pandas=True)
+def typed(values: Plain, type: Type | None) -> Any:
+    """An engine's values as the Arrow array that users see. A category shows as its code."""
+    array = as_arrow(values)
     if type in TEMPORAL:
         return array.cast(pa.int64(), safe=False).cast(pa.timestamp("us", "UTC" if type is Type.INSTANT else None))
-    if type is Type.CATEGORY:
-        return Labelled(pa.DictionaryArray.from_arrays(array.cast(pa.int32()), pa.array(labels, pa.large_string())))
     return array
-
-
-class Labelled:
-    """A categorical output, whose levels are fixed by fit, unlike those of a column that is only carried along."""
-
-    def __init__(self, array: pa.DictionaryArray) -> None:
-        self.array = array
 
 
 def to_polars(table: Any, target: Any = None) -> pl.DataFrame:
@@ -227,7 +181,7 @@ def to_polars(table: Any, target: Any = None) -> pl.DataFrame:
         coded = levels is not None and pa.types.is_dictionary(column.type) and declared(name, levels).type != Type.TEXT
         if coded and not (isinstance(target, str) and name == target):
             columns[name] = plain(enter(column, Input(name, Type.TEXT)))
-    return _polars_frame(columns, frame.height)
+    return polars_frame(columns, frame.height)
 
 
 def to_series(vector: Any) -> pl.Series:
@@ -239,26 +193,9 @@ def _is_pandas(value: Any, kind: str) -> bool:
     return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
 
 
-def _columns_of(data: Any) -> Any:
-    return data if isinstance(data, np.ndarray) else [data]
-
-
-def _to_arrow(column: Any) -> Any:
-    if isinstance(column, Labelled):
-        return column.array
-    return pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
-
-
-def _polars_frame(columns: Mapping[str, Any], height: int) -> pl.DataFrame:
-    each: Any = in_threads if height > _THREADED_ROWS else map
-    series = each(lambda name: _to_polars(name, columns[name]), list(columns))
-    return pl.DataFrame(list(series) or None, height=height)
+def polars_frame(columns: Mapping[str, Any], height: int) -> pl.DataFrame:
+    return pl.DataFrame([_to_polars(name, column) for name, column in columns.items()] or None, height=height)
 
 
 def _to_polars(name: str, column: Any) -> pl.Series:
-    if isinstance(column, Labelled):
-        levels = pl.Series(name, column.array.dictionary)
-        return levels.cast(pl.Enum(levels)).gather(pl.Series(column.array.indices))
-    if isinstance(column, np.ndarray):
-        return pl.Series(name, column, nan_to_null=column.dtype.kind == "f" and bool(np.isnan(column.min(initial=0))))
-    return pl.Series(name, column)
+    return pl.Series(name, column, nan_to_null=isinstance(column, np.ndarray))

@@ -11,11 +11,16 @@ import scipy.sparse as sp
 from foldwise.engines import assemble
 from foldwise.engines.batch import Batch, missing_column
 from foldwise.engines.entry import inspected
-from foldwise.engines.frames import Frame, build_frame, open_frame
+from foldwise.engines.frames import Frame, open_frame
+from foldwise.engines.results import build_frame
+from foldwise.engines.threads import in_threads
 from foldwise.program.node import Input
-from foldwise.program.program import Program
+from foldwise.program.program import Program, width_of
 from foldwise.program.statistic import Statistic
 from foldwise.program.values import Floats
+
+_SUMMARY_CELLS = 2**20
+_THREADED_INSPECTION = 500_000
 
 
 class Source(Protocol):
@@ -68,7 +73,8 @@ class MemorySource:
         self.frame.attach(name, vector)
 
     def inputs(self) -> list[Input]:
-        return [inspected(name, self.frame.column(name)) for name in self.names]
+        each: Any = in_threads if self.frame.height > _THREADED_INSPECTION else map
+        return list(each(lambda name: inspected(name, self.frame.column(name)), self.names))
 
     def scan(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
         def answer(statistic: Statistic[Any]) -> Any:
@@ -89,21 +95,22 @@ class MemorySource:
         for name in carried:
             if name not in self.frame.position:
                 raise missing_column(name, self.names)
-        runs = assemble.runs(program, self.batch, partial(self.frame.strings, output=output or self.kind), computed)
-        return build_frame(output or self.kind, runs, self.frame, carried)
+        kind = output or self.kind
+        return build_frame(kind, assemble.runs(program, self.batch, self.frame, kind, computed), self.frame, carried)
 
 
 def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
     """One batch's summary, ready to be merged with those of other batches."""
-    if not statistic.piecewise:
+    if not statistic.piecewise or batch.is_one_piece:
         return statistic.summarise(batch)
-    first, *others = batch.pieces(len(statistic.reads))
-    if not others:
-        return statistic.summarise(batch)
-    summary = statistic.summarise(batch.take(first))
-    for rows in others:
-        summary = statistic.merge([summary, statistic.summarise(batch.take(rows))])
-    return summary
+    pieces = batch.pieces(len(statistic.reads))
+    # A summary may have a cell for each pair of columns.
+    at_once = max(_SUMMARY_CELLS // max(sum(map(width_of, statistic.reads)), 1) ** 2, 1)
+    merged: list[Any] = []
+    for start in range(0, len(pieces), at_once):
+        parts = batch.each(lambda rows: statistic.summarise(batch.take(rows)), pieces[start : start + at_once])
+        merged = [statistic.merge([*merged, *parts])]
+    return merged[0]
 
 
 def accumulate(statistics: Sequence[Statistic[Any]], batches: Iterable[Batch]) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -11,17 +11,34 @@ import polars as pl
 
 T = TypeVar("T")
 U = TypeVar("U")
-_NAME = "foldwise"
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but none of its threads."""
-    return ThreadPoolExecutor(pl.thread_pool_size(), _NAME)
+    return ThreadPoolExecutor(pl.thread_pool_size() - 1, "foldwise")
 
 
 def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
-    # A worker that waited for the pool could be waiting for itself.
-    if len(items) < 2 or pl.thread_pool_size() == 1 or threading.current_thread().name.startswith(_NAME):
+    """`map`, shared with whichever threads are free. The caller works too, so calls may nest without deadlock."""
+    helpers = min(len(items), pl.thread_pool_size()) - 1
+    if helpers < 1:
         return [function(item) for item in items]
-    return list(_pool(os.getpid()).map(function, items))
+    waiting, results, errors = enumerate(items), {}, {}
+
+    def work() -> None:
+        for number, item in waiting:
+            try:
+                results[number] = function(item)
+            except BaseException as error:
+                errors[number] = error
+                deque(waiting, maxlen=0)
+
+    invited = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+    work()
+    for helper in invited:
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(items))]

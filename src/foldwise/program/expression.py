@@ -31,11 +31,12 @@ F = TypeVar("F", bound=Callable[..., "Expr"])
 def recorded(method: F) -> F:
     @functools.wraps(method)
     def call(*args: Any, **named: Any) -> "Expr":
-        if not any(isinstance(argument, Expr) and argument.type is None for argument in (*args, *named.values())):
-            return method(*args, **named)
-        given = inspect.signature(method).bind(*args, **named)
-        given.apply_defaults()
-        return Expr("call", None, tuple(map(unbound, given.args)), method=method.__name__)
+        for argument in (*args, *named.values()):
+            if isinstance(argument, Expr) and argument.type is None:
+                given = inspect.signature(method).bind(*args, **named)
+                given.apply_defaults()
+                return Expr("call", None, tuple(map(unbound, given.args)), method=method.__name__)
+        return method(*args, **named)
 
     RECORDED[method.__name__] = method
     return cast(F, call)
@@ -242,14 +243,16 @@ class Expr(Node):
 
 def apply(op: str, *args: Any, type: Type | None = None, **params: Any) -> Expr:
     """A type-checked operation on fitted columns and constants. None is a null of the other arguments' type."""
-    given = [None if argument is None else literal(argument) for argument in args]
-    types = [node.type for node in given if node is not None]
-    nodes = tuple([literal(None, types[-1] if types else None) if node is None else node for node in given])
+    nodes = tuple([x if isinstance(x, Expr) else _null_among(args) if x is None else literal(x) for x in args])
     try:
-        inferred = result_type(op, [node.type for node in nodes])  # type: ignore[misc]
+        inferred = result_type(op, *[node.type for node in nodes])
     except FoldwiseError as error:
         raise FoldwiseError(f"{Expr('tuple', None, nodes).named}: {error}") from None
     return Expr(op, type or inferred, nodes, **params)
+
+
+def _null_among(args: tuple[Any, ...]) -> Expr:
+    return literal(None, next((literal(x).type for x in reversed(args) if x is not None), None))
 
 
 def literal(value: Any, null_type: Type | None = None) -> Expr:
@@ -262,7 +265,7 @@ def literal(value: Any, null_type: Type | None = None) -> Expr:
         return Expr("literal", null_type or Type.NUMBER, value=None)
     if isinstance(value, str):
         return Expr("literal", Type.TEXT, value=value)
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return Expr("literal", Type.BOOLEAN if isinstance(value, bool) else Type.NUMBER, value=float(value))
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())

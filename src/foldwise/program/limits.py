@@ -13,7 +13,7 @@ MAX_DENSE_BYTES = 8 * 2**30  # of one result in memory
 
 
 def check_whole(option: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
+    if not isinstance(value, (int, Integral)) or not least <= int(value) <= most:
         raise FoldwiseError(f"{option} must be a whole number from {least:,} to {most:,}, not {value!r}")
 
 

@@ -1,11 +1,12 @@
 """The expression graph: immutable, typed nodes, and ways to walk and rewrite them."""
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, Self, TypeVar
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from foldwise.program.operations import Type
 
@@ -21,7 +22,7 @@ class Input:
     empty: bool = False  # it held only nulls, so its type is a guess and values of another type read as null
 
 
-_NODES: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_NODES: dict[Hashable, ref[Any]] = {}  # a WeakValueDictionary, less its cost in Python
 _BY_VALUE = (str, int, Input, type(None))
 _BY_SPELLING = (float, tuple)  # which tells 0.0 from -0.0, and (1,) from (True,)
 
@@ -37,12 +38,13 @@ class Node:
     sources: tuple[str, ...]  # the input columns it reads after fit
 
     def __new__(cls, op: str, type: Type | None, args: tuple[Self, ...] = (), /, **params: Any) -> Self:
-        key = (op, type, *map(id, args), *map(_identity, params.items()))
-        node = _NODES.get(key)
-        if node is None:
-            node = _NODES[key] = object.__new__(cls)
-            node.op, node.type, node.args, node.params = op, type, args, params
-            node.sources = _sources(node)
+        key = (op, type, *map(id, args), *map(_identity, params.items())) if params else (op, type, *map(id, args))
+        if (built := _NODES.get(key)) is not None and (node := built()) is not None:
+            return node
+        node = object.__new__(cls)
+        node.op, node.type, node.args, node.params = op, type, args, params
+        node.sources = _sources(node)
+        _NODES[key] = ref(node, partial(_NODES.pop, key))
         return node
 
     def picks(self) -> list[Self]:
@@ -74,7 +76,7 @@ FlatNode = tuple[str, Type | None, tuple[int, ...], dict[str, Any]]
 
 def _identity(param: tuple[str, Any]) -> tuple[Any, ...]:
     name, value = param
-    if isinstance(value, _BY_VALUE):
+    if isinstance(value, _BY_VALUE) or (isinstance(value, float) and value):
         return name, value.__class__, value
     return name, repr(value) if isinstance(value, _BY_SPELLING) else id(value)
 
@@ -84,25 +86,29 @@ def _sources(node: Node) -> tuple[str, ...]:
         return (node.params["column"].name,)
     if node.op == "cross_fit":
         return node.params["serving"].sources
-    sources = [argument.sources for argument in node.args if argument.sources]
-    return sources[0] if len(sources) == 1 else tuple(dict.fromkeys(chain.from_iterable(sources)))
+    first: tuple[str, ...] = ()
+    for argument in node.args:
+        if first and argument.sources and argument.sources != first:
+            return tuple(dict.fromkeys(chain.from_iterable([x.sources for x in node.args])))
+        first = first or argument.sources
+    return first
 
 
 def walk(roots: Iterable[N], stop: Callable[[N], bool] | None = None) -> list[N]:
     """Every node once, arguments first. The arguments of nodes that `stop` accepts are not visited."""
-    order: list[N] = []
-    seen: set[int] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    order: dict[Any, None] = {}
+    stack: list[tuple[N | None, Iterator[N]]] = [(None, iter(roots))]
     while stack:
-        node, ready = stack.pop()
-        if ready:
-            order.append(node)
-        elif id(node) not in seen:
-            seen.add(id(node))
-            stack.append((node, True))
-            if node.args and not (stop and stop(node)):
-                stack.extend([(argument, False) for argument in reversed(node.args)])
-    return order
+        for node in stack[-1][1]:
+            if node not in order:
+                if node.args and not (stop and stop(node)):
+                    stack.append((node, iter(node.args)))
+                    break
+                order[node] = None
+        else:
+            order[stack.pop()[0]] = None
+    del order[None]
+    return list(order)
 
 
 def rewrite(roots: Sequence[N], change: Callable[[N], N], stop: Callable[[N], bool] | None = None) -> list[N]:

@@ -7,7 +7,6 @@ Three rules hold unless an operation's own says otherwise:
 - Arithmetic is IEEE double precision in the order written.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
@@ -39,14 +38,18 @@ _BLOCK: Types = frozenset({Type.BLOCK})
 
 @dataclass(frozen=True)
 class Operation:
-    takes: tuple[Types, ...]  # the last entry repeats
+    takes: tuple[Types, ...]
     gives: Type | None  # None: the type of the alike arguments, or one that the caller states
     rule: str
     alike: slice | None = None  # the arguments that must have one type
+    least: int | None = None  # if given, it takes this many arguments or more, and the last of `takes` repeats
+
+    def accepts(self, count: int) -> bool:
+        return count == len(self.takes) if self.least is None else count >= self.least
 
 
-def _number(rule: str) -> Operation:
-    return Operation((NUMERIC,), Type.NUMBER, rule)
+def _number(rule: str, arguments: int = 1) -> Operation:
+    return Operation((NUMERIC,) * arguments, Type.NUMBER, rule)
 
 
 _ALL = slice(None)
@@ -55,13 +58,15 @@ OPERATIONS = {
     "input": Operation((), None, "The input `column`."),
     "literal": Operation((), None, "The constant `value`."),
     "retype": Operation((SCALAR - TEXTUAL,), None, "The same number under another type; a category has `labels`."),
-    "add": _number("a + b."),
-    "subtract": _number("a - b."),
-    "multiply": _number("a * b."),
-    "divide": _number("a / b; null where b is 0."),
-    "modulo": _number("a - b * floor(a / b); null where b is 0."),
-    "power": _number("a to the power b; null where that is not real."),
-    "weighted_sum": _number("`constant` plus each argument times its entry in `weights`, added left to right."),
+    "add": _number("a + b.", 2),
+    "subtract": _number("a - b.", 2),
+    "multiply": _number("a * b.", 2),
+    "divide": _number("a / b; null where b is 0.", 2),
+    "modulo": _number("a - b * floor(a / b); null where b is 0.", 2),
+    "power": _number("a to the power b; null where that is not real.", 2),
+    "weighted_sum": Operation(
+        (NUMERIC,), Type.NUMBER, "`constant` plus each argument times its entry in `weights`, left to right.", least=1
+    ),
     "abs": _number("The magnitude."),
     "floor": _number("The largest whole number not above a."),
     "sqrt": _number("The square root; null below 0."),
@@ -70,18 +75,20 @@ OPERATIONS = {
     "exp": _number("e to the power a."),
     "sin": _number("The sine of radians."),
     "cos": _number("The cosine of radians."),
-    "atan2": _number("The angle of the point (b, a) in radians; zeros count as positive."),
-    "least": Operation((ORDERED,), None, "The smaller of two.", _ALL),
-    "greatest": Operation((ORDERED,), None, "The larger of two.", _ALL),
-    "equal": Operation((SCALAR,), Type.BOOLEAN, "a = b; text compares exactly.", _ALL),
-    "less": Operation((ORDERED,), Type.BOOLEAN, "a < b.", _ALL),
-    "less_equal": Operation((ORDERED,), Type.BOOLEAN, "a <= b.", _ALL),
+    "atan2": _number("The angle of the point (b, a) in radians; zeros count as positive.", 2),
+    "least": Operation((ORDERED, ORDERED), None, "The smaller of two.", _ALL),
+    "greatest": Operation((ORDERED, ORDERED), None, "The larger of two.", _ALL),
+    "equal": Operation((SCALAR, SCALAR), Type.BOOLEAN, "a = b; text compares exactly.", _ALL),
+    "less": Operation((ORDERED, ORDERED), Type.BOOLEAN, "a < b.", _ALL),
+    "less_equal": Operation((ORDERED, ORDERED), Type.BOOLEAN, "a <= b.", _ALL),
     "not": Operation((_TRUTH,), Type.BOOLEAN, "The opposite."),
-    "and": Operation((_TRUTH,), Type.BOOLEAN, "Both; false and null is false."),
-    "or": Operation((_TRUTH,), Type.BOOLEAN, "Either; true or null is true."),
+    "and": Operation((_TRUTH, _TRUTH), Type.BOOLEAN, "Both; false and null is false."),
+    "or": Operation((_TRUTH, _TRUTH), Type.BOOLEAN, "Either; true or null is true."),
     "is_null": Operation((SCALAR,), Type.BOOLEAN, "Whether a is null; never null."),
-    "coalesce": Operation((SCALAR,), None, "a, or b where a is null.", _ALL),
-    "where": Operation((_TRUTH, SCALAR), None, "b where a is true; c where it is false or null.", slice(1, None)),
+    "coalesce": Operation((SCALAR, SCALAR), None, "a, or b where a is null.", _ALL),
+    "where": Operation(
+        (_TRUTH, SCALAR, SCALAR), None, "b where a is true; c where it is false or null.", slice(1, None)
+    ),
     "require": Operation(
         (SCALAR, _TRUTH, SCALAR), None, "a, but where b is false Python raises `message` about c and SQL gives null.",
         slice(1),
@@ -92,7 +99,7 @@ OPERATIONS = {
     "strip": Operation((TEXTUAL,), Type.TEXT, "Without spaces, tabs and line ends at either end."),
     "length": Operation((TEXTUAL,), Type.NUMBER, "The number of code points."),
     "slice": Operation((TEXTUAL,), Type.TEXT, "`length` code points from `start`, which counts from 0."),
-    "concat": Operation((TEXTUAL,), Type.TEXT, "The arguments joined by `separator`."),
+    "concat": Operation((TEXTUAL,), Type.TEXT, "The arguments joined by `separator`.", least=1),
     "starts_with": Operation((TEXTUAL,), Type.BOOLEAN, "Whether a starts with the literal `text`."),
     "ends_with": Operation((TEXTUAL,), Type.BOOLEAN, "Whether a ends with the literal `text`."),
     "contains": Operation((TEXTUAL,), Type.BOOLEAN, "Whether a holds the literal `text`."),
@@ -105,28 +112,26 @@ OPERATIONS = {
     ),
     "bucket": Operation((ORDERED,), Type.NUMBER, "How many of the ascending `edges` are at or below a."),
     "locate": Operation(
-        (SCALAR,), Type.NUMBER, "The position of the keys in `levels`, or its length if absent. Null matches null."
+        (SCALAR,), Type.NUMBER, "The position of the keys in `levels`, or its length if absent. Null matches null.",
+        least=1,
     ),
-    "lookup": Operation((NUMERIC,), None, "`values[a]`, or `values[a, b]`."),
+    "lookup": Operation((NUMERIC,), None, "`values[a]`, or `values[a, b]`.", least=1),
     "scatter": Operation(
         (NUMERIC,), Type.BLOCK,
         "`width` zeros, with each (position, value) pair written in. Positions differ; a null one writes nothing.",
+        least=0,
     ),
     "pick": Operation((_BLOCK,), Type.NUMBER, "Column `index` of a block."),
     "columns": Operation((_BLOCK,), Type.BLOCK, "The columns `indices` of a kernel's block, `width` in number."),
-    "kernel": Operation((SCALAR,), None, "Whatever `kernel` computes; a block has a `width`."),
+    "kernel": Operation((SCALAR,), None, "Whatever `kernel` computes; a block has a `width`.", least=0),
     "draw": Operation((SCALAR - TEXTUAL,), Type.NUMBER, "Training only: SplitMix64 of a and `seed`, below `count`."),
     "cross_fit": Operation((SCALAR,), None, "Training only: a, which `serving` replaces after fit.", _ALL),
 }  # fmt: skip
 
 
-def result_type(name: str, types: Sequence[Type]) -> Type | None:
-    """The type that an operation gives, after checking those of its arguments."""
-    return _result_type(name, tuple(types))
-
-
 @lru_cache(1024)
-def _result_type(name: str, types: tuple[Type, ...]) -> Type | None:
+def result_type(name: str, *types: Type) -> Type | None:
+    """The type that an operation gives, after checking those of its arguments."""
     operation = OPERATIONS[name]
     allowed = chain(operation.takes, repeat(operation.takes[-1]) if operation.takes else ())
     for found, expected in zip(types, allowed, strict=False):

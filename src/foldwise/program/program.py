@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import entries_of, lookup, scatter
 from foldwise.program.expression import Expr, apply
-from foldwise.program.node import FlatNode, Input, flatten, inputs_of, rewrite, unflatten
+from foldwise.program.node import FlatNode, Input, flatten, inputs_of, rewrite, unflatten, walk
 from foldwise.program.operations import NUMERIC, Type
 
 _FOR_MODELS = NUMERIC | {Type.CATEGORY, Type.BLOCK}
@@ -28,8 +28,8 @@ class Program:
         outputs = []
         for _, neighbours in groupby(features.values(), lambda x: id(x.args[0]) if x.op == "pick" else None):
             columns = list(neighbours)
-            indices = [column.params.get("index") for column in columns]
-            if columns[0].op == "pick" and len(set(indices)) == len(indices):
+            indices = [column.params["index"] for column in columns] if columns[0].op == "pick" else []
+            if indices and len(set(indices)) == len(indices):
                 outputs.append(_narrowed(columns[0].args[0], indices))
             else:
                 outputs.extend(columns)
@@ -37,7 +37,8 @@ class Program:
 
     def for_serving(self) -> "Program":
         """The program for rows other than the training rows."""
-        return Program(self.names, tuple(served(self.outputs)))
+        differs = any(node.op == "cross_fit" for node in walk(self.outputs))
+        return Program(self.names, tuple(served(self.outputs))) if differs else self
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -46,7 +47,7 @@ class Program:
     @cached_property
     def layout(self) -> list[tuple[int, int, Expr]]:
         """Each output with the start and the end of its columns."""
-        ends = np.cumsum([width_of(output) for output in self.outputs]).tolist()
+        ends = list(accumulate(map(width_of, self.outputs)))
         return list(zip([0, *ends], ends, self.outputs, strict=False))
 
     @cached_property

@@ -1,5 +1,6 @@
 """The Step protocol. A step never touches data: it awaits statistics, then gives expressions."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
@@ -32,7 +33,7 @@ class Step:
 
     def check(self) -> None:
         """Raises if an option is wrong. Options annotated with `Literal` are checked here."""
-        for option, choices in _choices(self).items():
+        for option, choices in _choices(type(self)).items():
             if getattr(self, option) not in choices:
                 raise FoldwiseError(f"{option} must be one of {listed(choices, 20)}, not {getattr(self, option)!r}")
 
@@ -70,5 +71,6 @@ class ColumnStep(Step):
             scope.replace(name, outputs)
 
 
-def _choices(step: Step) -> dict[str, tuple[Any, ...]]:
+@functools.lru_cache(256)
+def _choices(step: type[Step]) -> dict[str, tuple[Any, ...]]:
     return {option.name: get_args(option.type) for option in fields(step) if get_origin(option.type) is Literal}

@@ -3,12 +3,14 @@
 Numbers, booleans and times are float64 arrays with NaN for null. Text is an Arrow array. Either may be `Coded`.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -18,9 +20,11 @@ Positions = NDArray[np.integer]
 Plain = Any  # Floats or a pyarrow LargeStringArray; a constant is a scalar of either library
 Value = Any  # Plain, Coded, Scattered, or a kernel's dense or CSR matrix
 TEXT = pa.large_string()
+_POOLED_BYTES = 2**20
+_FEW_ROWS = 2_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Coded:
     """A column as `levels[codes]`, so that work on it is done once a level. Null is a level like any other."""
 
@@ -70,7 +74,7 @@ class Levels:
     @cached_property
     def keys(self) -> list[Any]:
         """Python values with None for null; tuples of them where there are several key columns."""
-        columns = [pa.array(column, from_pandas=True).to_pylist() for column in self.columns]
+        columns = [as_arrow(column).to_pylist() for column in self.columns]
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
     @property
@@ -124,7 +128,7 @@ def encode(value: Value) -> Coded:
         return Coded(value.codes if unchanged else merged.codes.take(value.codes), merged.levels, True, value.complete)
     numbers = isinstance(value, np.ndarray)
     # Adding 0 folds -0.0 into 0.0, which Arrow would hash apart.
-    encoded = pc.dictionary_encode(pa.array(value + 0.0, from_pandas=True) if numbers else value)
+    encoded = pc.dictionary_encode(as_arrow(value + 0.0) if numbers else value)
     if isinstance(encoded, pa.ChunkedArray):
         if not encoded.num_chunks:
             return Coded(np.zeros(0, np.int32), pa.array([], TEXT), distinct=True, complete=True)
@@ -140,6 +144,15 @@ def encode(value: Value) -> Coded:
 
 def plain(value: Value) -> Plain:
     return take(value.levels, value.codes) if isinstance(value, Coded) else value
+
+
+def as_arrow(values: Any) -> Any:
+    """A NumPy column as an Arrow array, with null for NaN. Anything else stays as it is."""
+    if not isinstance(values, np.ndarray):
+        return values
+    if len(values) > _FEW_ROWS and values.dtype == np.float64:
+        return pl.Series(values, nan_to_null=True).to_arrow()  # many times faster than Arrow at finding them
+    return pa.array(values, from_pandas=True)
 
 
 def take(values: Plain, rows: Positions) -> Plain:
@@ -158,12 +171,18 @@ def positions(value: Value, null: int, dtype: Any = np.intp) -> Positions:
             take(positions(value.levels, null, dtype), value.codes) if small else positions(plain(value), null, dtype)
         )
     missing = np.isnan(value)
-    return np.asarray(np.where(missing, null, value) if missing.any() else value).astype(dtype)
+    return np.asarray(np.where(missing, null, value) if np.count_nonzero(missing) else value).astype(dtype)
+
+
+def blank(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """`np.empty`, but from Arrow's pool, which reuses freed pages where malloc has the system clear new ones."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, pa.allocate_buffer(size) if size >= _POOLED_BYTES else None)
 
 
 def finite(numbers: Floats) -> Floats:
     infinite = np.isinf(numbers)
-    return np.where(infinite, np.nan, numbers) if infinite.any() else numbers
+    return np.where(infinite, np.nan, numbers) if np.count_nonzero(infinite) else numbers
 
 
 def label(value: object) -> str:

@@ -77,10 +77,6 @@ _PARAMETER_RULES: dict[str, Callable[[Any, Expr], Any]] = {
     **dict.fromkeys(["text", "pattern", "format", "zone", "separator", "message"], lambda x, node: isinstance(x, str)),
 }
 
-_BINARY = frozenset(
-    "add subtract multiply divide modulo power atan2 least greatest equal less less_equal and or coalesce".split()  # noqa: SIM905
-)
-
 
 def check_recipe(recipe: Any) -> None:
     require(isinstance(recipe, Recipe) and isinstance(recipe.fitted_, Fitted), "it holds no fitted recipe")
@@ -144,9 +140,9 @@ def _check_operation(node: Expr) -> None:
     if node.op not in OPERATIONS:
         raise FoldwiseError(f"it uses the operation {node.op[:40]!r}, which this release lacks. Upgrade foldwise.")
     require(all(argument.type for argument in node.args), "it holds an expression that was never fitted")
-    require(_takes(node.op, len(node.args)), f"{node.op} has the wrong number of arguments")
+    require(OPERATIONS[node.op].accepts(len(node.args)), f"{node.op} has the wrong number of arguments")
     try:
-        gives = result_type(node.op, [argument.type for argument in node.args if argument.type])
+        gives = result_type(node.op, *[argument.type for argument in node.args if argument.type])
     except FoldwiseError as error:
         raise Damaged(str(error)) from None
     require(gives in (None, node.type), f"{node.op} has the wrong type")
@@ -154,12 +150,6 @@ def _check_operation(node: Expr) -> None:
         require(name not in _PARAMETER_RULES or _PARAMETER_RULES[name](value, node), f"{node.op} has bad {name}")
     if node.op == "kernel" and hasattr(node.params["kernel"], "check"):
         node.params["kernel"].check()
-
-
-def _takes(op: str, count: int) -> bool:
-    if op in ("weighted_sum", "concat", "locate", "scatter", "kernel", "lookup"):
-        return count > 0 or op in ("scatter", "kernel")
-    return count == (2 if op in _BINARY else len(OPERATIONS[op].takes) + (op == "where"))
 
 
 def _try_on_nulls(outputs: list[Expr]) -> None:

@@ -18,8 +18,7 @@ _TOLERANCE = 1e-5  # single precision, which some transformers use, rounds diffe
 
 
 def as_arrow(values: Plain, type: Type | None) -> pa.Array:
-    """A category shows as its code."""
-    array = typed(values, Type.NUMBER if type is Type.CATEGORY else type)
+    array = typed(values, type)
     return array.cast(pa.bool_()) if type is Type.BOOLEAN else array
 
 
