@@ -27,13 +27,13 @@ def constant(node: Expr) -> Plain:
     return pa.scalar(value, TEXT) if node.type is Type.TEXT else np.float64(np.nan if value is None else value)
 
 
-def compute(node: Expr, args: Sequence[Plain]) -> Value:
-    """Call it under `np.errstate(**WATCHED)`."""
+def compute(node: Expr, args: Sequence[Plain], out: Floats | None = None) -> Value:
+    """Call it under `np.errstate(**WATCHED)`. The result is written into `out` where that spares a copy."""
     try:
-        return ON_ARRAYS[node.op](node, *args)
+        return _UFUNCS[node.op](*args, out=out) if node.op in _UFUNCS else ON_ARRAYS[node.op](node, *args)
     except FloatingPointError:
         with np.errstate(all="ignore"):
-            return finite(ON_ARRAYS[node.op](node, *args))
+            return finite(compute(node, args))
 
 
 def _null_where(missing: Any, values: Any) -> Floats:
@@ -63,12 +63,14 @@ def _bounded(a: Floats, b: Floats, from_below: bool) -> Floats:
 
 
 def _is_null(node: Expr, a: Plain) -> Floats:
-    return as_floats(pc.is_null(a)) if node.args[0].type is Type.TEXT else np.isnan(a).astype(np.float64)
+    if node.args[0].type is not Type.TEXT:
+        return np.isnan(a).astype(np.float64)
+    return as_floats(pc.is_null(a)) if a.null_count else np.zeros(len(a))
 
 
 def _coalesce(node: Expr, a: Plain, b: Plain) -> Plain:
     if node.type is Type.TEXT:
-        return pc.coalesce(a, b)
+        return a if isinstance(a, pa.Array) and not a.null_count else pc.coalesce(a, b)
     if not a.ndim:
         return b if np.isnan(a) else np.full_like(b, a)
     # Writing only the gaps has no branch to mispredict, unlike np.where.
@@ -82,11 +84,11 @@ def _coalesce(node: Expr, a: Plain, b: Plain) -> Plain:
 
 def _where(node: Expr, condition: Floats, a: Plain, b: Plain) -> Plain:
     holds = condition == 1
+    count = np.count_nonzero(holds)
+    if count in (0, holds.size) and isinstance(only := a if count else b, np.ndarray | pa.Array):
+        return only
     if node.type is Type.TEXT:
         return pc.if_else(holds if np.ndim(holds) else bool(holds), a, b)
-    count = np.count_nonzero(holds)
-    if count in (0, holds.size) and (only := a if count else b).ndim:
-        return only
     return np.where(holds, a, b)
 
 
@@ -147,22 +149,14 @@ def _draw(node: Expr, a: Floats) -> Floats:
     return np.floor(drawn, out=drawn)
 
 
+_UFUNCS: dict[str, np.ufunc] = {
+    name: getattr(np, name)
+    for name in ("add", "subtract", "multiply", "divide", "abs", "floor", "sqrt", "log", "log1p", "exp", "sin", "cos")
+}
 ON_ARRAYS: dict[str, Callable[..., Value]] = {
-    "add": lambda node, a, b: a + b,
-    "subtract": lambda node, a, b: a - b,
-    "multiply": lambda node, a, b: a * b,
-    "divide": lambda node, a, b: a / b,
     "modulo": lambda node, a, b: a - b * np.floor(a / b),
     "power": lambda node, a, b: _null_where(_either_null(a, b), finite(np.power(a, b))),
     "weighted_sum": _weighted_sum,
-    "abs": lambda node, a: np.abs(a),
-    "floor": lambda node, a: np.floor(a),
-    "sqrt": lambda node, a: np.sqrt(a),
-    "log": lambda node, a: np.log(a),
-    "log1p": lambda node, a: np.log1p(a),
-    "exp": lambda node, a: np.exp(a),
-    "sin": lambda node, a: np.sin(a),
-    "cos": lambda node, a: np.cos(a),
     "atan2": lambda node, a, b: np.arctan2(a + 0.0, b + 0.0),
     "least": lambda node, a, b: _bounded(a, b, from_below=False),
     "greatest": lambda node, a, b: _bounded(a, b, from_below=True),

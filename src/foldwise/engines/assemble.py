@@ -1,6 +1,7 @@
 """Writing a program's outputs for a batch straight into a dense matrix, a sparse matrix or the columns of a frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +11,7 @@ import scipy.sparse as sp
 from foldwise.engines.batch import Batch, Schedule
 from foldwise.engines.frames import Frame, typed
 from foldwise.engines.results import Run, column_of
+from foldwise.engines.threads import over_rows
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.limits import check_dense
@@ -17,6 +19,7 @@ from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.program import Program, is_one_hot, width_of
 from foldwise.program.values import Coded, Floats, Scattered, Value, blank, plain, positions
 
+_Evaluate = Callable[[Mapping[Expr, Floats]], list[Value]]
 _TILE_CELLS = 2**16
 _COMPARED_WIDTH = 100  # up to here, one comparison of bytes for each column beats scattered writes
 
@@ -68,7 +71,8 @@ def runs(program: Program, batch: Batch, frame: Frame, kind: str, computed: Floa
             return untouched
         return column_of(x, batch.values([x])[0], kind)
 
-    others = iter(batch.each(column, [x for _, x in results if isinstance(x, Expr)]))
+    apart = [x for _, x in results if isinstance(x, Expr)]
+    others = iter(over_rows(column, apart, batch.height, light=all(x.op == "input" for x in apart)))
     if filled:
         _fill(batch, filled, targets)
     return [(names, next(others) if isinstance(x, Expr) else x) for names, x in results]
@@ -91,12 +95,12 @@ def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> sp.csr_matrix:
     index_type = np.int32 if count * batch.height < 2**31 else np.int64
     starts = np.cumsum([0, *map(width_of, outputs)]).tolist()
 
-    def piece(rows: slice, values: list[Value]) -> bool:
+    def piece(rows: slice, evaluate: _Evaluate) -> bool:
         # Filled a slot at a time and then transposed, which is faster than writing every slot with a stride.
         data, indices = (np.empty((count, rows.stop - rows.start), dtype) for dtype in (np.float64, index_type))
         entries = (
             (start, *entry)
-            for start, value in zip(starts, values, strict=False)
+            for start, value in zip(starts, evaluate({}), strict=False)
             for entry in (value.entries if isinstance(value, Scattered) else [(None, value)])
         )
         for slot, (start, position, value) in enumerate(entries):
@@ -122,16 +126,19 @@ def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> sp.csr_matrix:
 def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None:
     """Each target has a row for each of its output's columns."""
 
-    def piece(rows: slice, values: list[Value]) -> None:
-        for target, value in zip(targets, values, strict=True):
+    def piece(rows: slice, evaluate: _Evaluate) -> None:
+        into = {x: target[0, rows] for x, target in zip(outputs, targets, strict=True) if x.type is not Type.BLOCK}
+        for x, target, value in zip(outputs, targets, evaluate(into), strict=True):
+            if value is into.get(x):
+                continue
             if isinstance(value, Scattered):
                 _scatter(value, target, rows)
-            elif isinstance(value, Coded) and len(target) == 1 and value.levels.ndim == 1:
-                value.levels.take(value.codes, out=target[0, rows], mode="clip")
+            elif x in into and isinstance(value, Coded):
+                value.levels.take(value.codes, out=into[x], mode="clip")
+            elif x in into:
+                into[x][...] = value
             elif sp.issparse(value):
                 target[:, rows] = value.toarray().T
-            elif len(target) == 1:
-                target[:, rows] = plain(value).T
             else:
                 _transpose(plain(value), target[:, rows])
 
@@ -140,7 +147,7 @@ def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None
 
 def _transpose(matrix: Floats, target: Floats) -> None:
     """A tile at a time, since NumPy reads the whole source once for each of its columns."""
-    height = max(_TILE_CELLS // matrix.shape[1], 64)
+    height = max(len(matrix) if matrix.strides[0] == matrix.itemsize else _TILE_CELLS // matrix.shape[1], 64)
     for start in range(0, len(matrix), height):
         target[:, start : start + height] = matrix[start : start + height].T
 
@@ -159,11 +166,11 @@ def _scatter(block: Scattered, target: Any, rows: slice) -> None:
         target.reshape(-1)[cells] = values
 
 
-def _by_piece(batch: Batch, outputs: Sequence[Expr], write: Callable[[slice, list[Value]], Any]) -> list[Any]:
+def _by_piece(batch: Batch, outputs: Sequence[Expr], write: Callable[[slice, _Evaluate], Any]) -> list[Any]:
     schedule = Schedule(outputs)
     batch.prepare(schedule)
     pieces = batch.pieces(sum(map(_entries, outputs)))
-    return batch.each(lambda rows: write(rows, batch.take(rows).evaluate(schedule)), pieces)
+    return over_rows(lambda rows: write(rows, partial(batch.take(rows).evaluate, schedule)), pieces, batch.height)
 
 
 def _entries(output: Expr) -> int:

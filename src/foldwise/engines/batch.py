@@ -14,7 +14,7 @@ import pyarrow as pa
 from foldwise.engines.arrays import WATCHED, compute, constant
 from foldwise.engines.entry import admit, widened
 from foldwise.engines.frames import Frame, typed
-from foldwise.engines.threads import in_threads
+from foldwise.engines.threads import in_threads, over_rows
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input, walk
@@ -36,12 +36,10 @@ from foldwise.program.values import (
 )
 
 T = TypeVar("T")
-U = TypeVar("U")
 _KEPT = frozenset({"input", "locate", "kernel", "draw", "to_text"})
 _STRUCTURAL = frozenset({"retype", "cross_fit", "require", "scatter", "pick", "columns"})
-_PIECE_ROWS = (2_048, 65_536)
+_PIECE_ROWS = (2_048, 131_072)
 _PIECE_CELLS = 2**21
-_THREADED_ROWS = 20_000
 _LEVELS_AT_ONCE = 16_384
 _SCALARS = (np.generic, pa.Scalar)
 
@@ -72,10 +70,10 @@ class Batch:
         return cls(frame.height, read, tables)
 
     def values(self, expressions: Sequence[Expr]) -> list[Value]:
-        if len(expressions) == 1 and expressions[0].op == "input":
+        if len(expressions) == 1 and _is_kept(expressions[0]):
             return [self.kept(expressions[0])]
         schedule = Schedule(expressions)
-        if len(expressions) > 1:
+        if not self.is_one_piece:
             self.prepare(schedule)
         return self.evaluate(schedule)
 
@@ -86,24 +84,27 @@ class Batch:
         def compute() -> Positions:
             return positions(self.values([expression])[0], null, np.min_scalar_type(-null - 1))
 
-        return self._once(("positions", id(expression), null), compute, expression)
+        return self.once(("positions", expression, null), compute)
 
     def grouping(self, keys: tuple[Expr, ...]) -> Grouping:
-        return self._once(tuple(map(id, keys)), lambda: Grouping.of(self.values(keys), self.height), keys)
+        return self.once(keys, lambda: Grouping.of(self.values(keys), self.height))
 
     def counts(self, keys: tuple[Expr, ...]) -> tuple[Levels, Floats]:
         """The rows with each key, which may be none. Keys made from one text column share one count of its codes."""
-        codes, levels = self._codes_and_keys(keys)
-        by_code = self._once(("counts", id(codes)), lambda: np.bincount(codes, minlength=len(levels)), codes)
+        codes, levels, distinct = self._codes_and_keys(keys)
+        # The codes are held with their count, so that their id cannot be reused.
+        _, by_code = self.once(("counts", id(codes)), lambda: (codes, np.bincount(codes, minlength=len(levels))))
+        if distinct:
+            return levels, by_code.astype(np.float64)
         merged = Grouping.of(levels.columns, 1)
         return merged.levels, np.bincount(merged.codes, by_code, len(merged.levels)).astype(np.float64)
 
-    def _codes_and_keys(self, keys: tuple[Expr, ...]) -> tuple[Positions, Levels]:
-        """Like `grouping`, but a key may have several codes, which spares a coded column a pass over its rows."""
+    def _codes_and_keys(self, keys: tuple[Expr, ...]) -> tuple[Positions, Levels, bool]:
+        """Like `grouping`, but a key may have several codes, which spares a pass over the rows. Says if none has."""
         if len(keys) == 1 and keys[0].type is Type.TEXT and isinstance(key := self.values(keys)[0], Coded):
-            return key.codes, Levels((key.levels,))
+            return key.codes, Levels((key.levels,)), key.distinct
         grouping = self.grouping(keys)
-        return grouping.codes, grouping.levels
+        return grouping.codes, grouping.levels, True
 
     def take(self, rows: slice | Positions) -> "Batch":
         """Some of the rows, sharing what is kept for the whole batch."""
@@ -118,21 +119,20 @@ class Batch:
         size = min(max(_PIECE_CELLS // max(columns, 1), _PIECE_ROWS[0]), _PIECE_ROWS[1])
         return [slice(start, min(start + size, self.height)) for start in range(0, max(self.height, 1), size)]
 
-    def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
-        """Maps in threads, where there are enough rows to pay for them."""
-        return in_threads(function, list(items)) if self.height >= _THREADED_ROWS else list(map(function, items))
-
     def prepare(self, schedule: "Schedule") -> None:
         """Works out what all the pieces share, side by side."""
-        if self.height >= _THREADED_ROWS:
-            in_threads(self._held, [node for node in schedule.kept if node not in self._kept])
+        waiting = [node for node in schedule.kept if node not in self._kept]
+        over_rows(
+            self._held, waiting, self.height, light=all(x.op == "input" and x.type is not Type.TEXT for x in waiting)
+        )
 
-    def evaluate(self, schedule: "Schedule") -> list[Value]:
+    def evaluate(self, schedule: "Schedule", into: Mapping[Expr, Floats] = {}) -> list[Value]:
+        """An expression's value may be the array that `into` offers for it."""
         known = {node: self.kept(node) for node in schedule.kept}
         known.update(schedule.constants)
         with np.errstate(**WATCHED):
             for node, spent in schedule.computed:
-                known[node] = self._compute(node, [known[x] for x in node.args])
+                known[node] = self._compute(node, [known[x] for x in node.args], into.get(node))
                 for x in spent:
                     del known[x]
         return [self._full(known[node]) for node in schedule.wanted]
@@ -140,26 +140,26 @@ class Batch:
     def kept(self, node: Expr) -> Value:
         value = self._held(node)
         if node.op == "input" and isinstance(value, np.ndarray) and value.dtype != np.float64:
-            self._kept[node] = (value := widened(value)), None
+            value = self._kept[node] = widened(value)
         return value
 
     def _held(self, node: Expr) -> Value:
         """Like `kept`, but an input may still be the integers that it was stored as."""
-        return self._kept[node][0] if node in self._kept else self._once(node, lambda: self._whole(node))
+        return self._kept[node] if node in self._kept else self.once(node, lambda: self._whole(node))
 
-    def _once(self, key: Hashable, compute: Callable[[], T], alive: object = None) -> T:
-        """`alive` is held with the result, so that ids in the key cannot be reused."""
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The result of `compute`, kept under the key for all threads."""
         if key not in self._kept:
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._kept:
-                    self._kept[key] = compute(), alive
-        return self._kept[key][0]
+                    self._kept[key] = compute()
+        return self._kept[key]
 
     def _whole(self, node: Expr) -> Value:
         if node.op == "input":
             return self._read(node.params["column"])
         if node.op == "locate":
-            codes, keys = self._codes_and_keys(node.args)
+            codes, keys, _ = self._codes_and_keys(node.args)
             return Coded(codes, node.params["levels"].positions_of(keys).astype(np.float64))
         if node.op == "kernel":
             return node.params["kernel"].batch(self.values(node.args), self.tables)
@@ -168,15 +168,15 @@ class Batch:
         with np.errstate(**WATCHED):
             return self._compute(node, [known[x] if x in known else constant(x) for x in node.args])
 
-    def _compute(self, node: Expr, args: list[Value]) -> Value:
+    def _compute(self, node: Expr, args: list[Value], out: Floats | None = None) -> Value:
         if node.op in _STRUCTURAL:
             return self._arrange(node, args)
         kinds = set(map(type, args))
         if Coded in kinds:
-            return _on_levels(node, args)
+            return _on_levels(node, args, out)
         if np.ndarray not in kinds and all(map(_is_scalar, args)):
             return _on_levels(node, [self._full(args[0]), *args[1:]])
-        return compute(node, args)
+        return compute(node, args, out)
 
     def _arrange(self, node: Expr, args: list[Value]) -> Value:
         match node.op:
@@ -275,19 +275,21 @@ def _is_scalar(value: Value) -> bool:
     return isinstance(value, _SCALARS)
 
 
-def _on_levels(node: Expr, args: list[Value]) -> Value:
+def _on_levels(node: Expr, args: list[Value], out: Floats | None = None) -> Value:
     """Runs an operation once a level if every argument is coded alike, and otherwise once a row."""
     columns = [value for value in args if not _is_scalar(value)]
     codes = columns[0].codes if isinstance(columns[0], Coded) else None
     if codes is not None and all(isinstance(value, Coded) for value in columns):
         if node.type is Type.TEXT and any(value.codes is not codes for value in columns):
             joint = Grouping.of(columns)
-            levels = iter(joint.levels.columns)
-            codes, args = joint.codes, [x if _is_scalar(x) else Coded(joint.codes, next(levels)) for x in args]
+            paired = iter(joint.levels.columns)
+            codes, args = joint.codes, [x if _is_scalar(x) else Coded(joint.codes, next(paired)) for x in args]
             columns = [value for value in args if not _is_scalar(value)]
         if all(value.codes is codes for value in columns) and len(columns[0].levels) <= len(codes):
-            return Coded(codes, _of_each_level(node, args, len(columns[0].levels)), complete=columns[0].complete)
-    return compute(node, [plain(x) for x in args])
+            levels = _of_each_level(node, args, len(columns[0].levels))
+            unchanged = (value for value in columns if value.levels is levels)
+            return next(unchanged, Coded(codes, levels, complete=columns[0].complete))
+    return compute(node, [plain(x) for x in args], out)
 
 
 def _of_each_level(node: Expr, args: list[Value], count: int) -> Plain:
@@ -296,7 +298,7 @@ def _of_each_level(node: Expr, args: list[Value], count: int) -> Plain:
     def of(levels: list[Plain]) -> Plain:
         return plain(compute(node, levels))
 
-    if count <= _LEVELS_AT_ONCE or node.args[0].type is not Type.TEXT:
+    if count <= 2 * _LEVELS_AT_ONCE or node.args[0].type is not Type.TEXT:
         return of([x.levels if isinstance(x, Coded) else x for x in args])
     spans = [slice(start, start + _LEVELS_AT_ONCE) for start in range(0, count, _LEVELS_AT_ONCE)]
     return concatenate(

@@ -83,7 +83,9 @@ def from_numpy(array: Any) -> Stored:
     kind = array.dtype.kind
     if kind == "c":
         raise FoldwiseError("Complex data not supported.")
-    if kind in "iu" and array.itemsize == 8 and len(array) and not _within_exact(array.min(), array.max()):
+    # One pass settles it for the usual column, which has no negative numbers.
+    doubtful = kind in "iu" and array.itemsize == 8 and not 0 <= np.bitwise_or.reduce(array) <= EXACT_INTEGERS
+    if doubtful and not _within_exact(array.min(), array.max()):
         return pa.array(array)
     return array if kind in "biuf" else from_objects(array.astype(object) if kind == "S" else array)
 
@@ -207,6 +209,8 @@ def _is_empty(column: Stored) -> bool:
         return (
             column.dtype.kind == "f" and not (len(column) and column[0] == column[0]) and bool(np.isnan(column).all())
         )
+    if pa.types.is_floating(column.type) and pc.all(column[:1].is_null(nan_is_null=True)).as_py():
+        return pc.all(column.is_null(nan_is_null=True)).as_py()
     return bool(column.null_count == len(column))
 
 

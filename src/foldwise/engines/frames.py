@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from foldwise.engines.entry import Stored, declared, enter, from_numpy, from_objects
+from foldwise.engines.threads import over_rows
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.node import Input
 from foldwise.program.operations import TEMPORAL, Type
@@ -101,7 +102,7 @@ def open_frame(table: Any, array_names: Sequence[str] | None = None) -> Frame:
     if hasattr(table, "tocsr"):
         raise FoldwiseError("A sparse matrix is not supported as input. Pass a data frame, or call .toarray().")
     if isinstance(table, Mapping) or (isinstance(table, list) and table and isinstance(table[0], Mapping)):
-        columns = table if isinstance(table, Mapping) else _by_column(table)
+        columns = table if isinstance(table, Mapping) else _as_columns(table)
         series = {str(name): to_series(values) for name, values in columns.items()}
         if len({len(column) for column in series.values()}) > 1:
             raise FoldwiseError(f"The columns differ in length: {listed(map(len, series.values()))}.")
@@ -120,7 +121,7 @@ def open_frame(table: Any, array_names: Sequence[str] | None = None) -> Frame:
     return _Array(array, [f"x{number}" for number in range(array.shape[1])] if array_names is None else array_names)
 
 
-def _by_column(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+def _as_columns(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
 
 
@@ -194,7 +195,10 @@ def _is_pandas(value: Any, kind: str) -> bool:
 
 
 def polars_frame(columns: Mapping[str, Any], height: int) -> pl.DataFrame:
-    return pl.DataFrame([_to_polars(name, column) for name, column in columns.items()] or None, height=height)
+    return pl.DataFrame(
+        over_rows(lambda name: _to_polars(name, columns[name]), list(columns), height, light=True) or None,
+        height=height,
+    )
 
 
 def _to_polars(name: str, column: Any) -> pl.Series:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from foldwise.engines.frames import Frame, polars_frame, typed
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
-from foldwise.program.operations import Type
+from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.values import TEXT, Coded, Positions, Value, as_arrow, plain, positions
 
 # Neighbouring outputs: their names, and either a matrix with a row for each name or one column of any library.
@@ -25,6 +25,8 @@ def column_of(output: Expr, value: Value, kind: str) -> Any:
         return _categorical(positions(value, -1, np.min_scalar_type(-len(labels) - 2)), labels, kind)
     if kind == "polars" and output.type is Type.TEXT and isinstance(value, Coded):
         return pl.Series(value.levels).gather(value.codes)  # Polars points at the levels, where Arrow would copy them
+    if kind == "polars" and output.type in NUMERIC:
+        return pl.Series(plain(value), nan_to_null=True)
     return typed(plain(value), output.type)
 
 
@@ -60,7 +62,7 @@ def _pandas_frame(runs: Sequence[Run], like: Frame) -> Any:
     def column(data: Any) -> Any:
         if isinstance(data, pd.Series):
             return data.reset_index(drop=True)
-        return data if isinstance(data, pd.Categorical) else data.to_pandas()
+        return data if isinstance(data, pd.Categorical) else data.to_pandas().array
 
     parts = []
     for are_matrices, neighbours in groupby((data for _, data in runs), _is_matrix):
@@ -84,5 +86,6 @@ def _categorical(codes: Positions, labels: Sequence[str], kind: str) -> Any:
     if kind == "pandas":
         return _pandas().Categorical.from_codes(codes, labels, validate=False)
     if kind == "polars":
-        return pl.Series([*labels, None], dtype=pl.Enum(labels)).gather(codes)
+        levels = pl.Series(pa.array([*labels, None], TEXT))
+        return levels.cast(pl.Enum(levels[:-1])).gather(codes)
     return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=codes < 0), pa.array(labels, TEXT))

@@ -13,14 +13,13 @@ from foldwise.engines.batch import Batch, missing_column
 from foldwise.engines.entry import inspected
 from foldwise.engines.frames import Frame, open_frame
 from foldwise.engines.results import build_frame
-from foldwise.engines.threads import in_threads
+from foldwise.engines.threads import over_rows
 from foldwise.program.node import Input
 from foldwise.program.program import Program, width_of
 from foldwise.program.statistic import Statistic
 from foldwise.program.values import Floats
 
 _SUMMARY_CELLS = 2**20
-_THREADED_INSPECTION = 500_000
 
 
 class Source(Protocol):
@@ -73,8 +72,9 @@ class MemorySource:
         self.frame.attach(name, vector)
 
     def inputs(self) -> list[Input]:
-        each: Any = in_threads if self.frame.height > _THREADED_INSPECTION else map
-        return list(each(lambda name: inspected(name, self.frame.column(name)), self.names))
+        return over_rows(
+            lambda name: inspected(name, self.frame.column(name)), self.names, self.frame.height, light=True
+        )
 
     def scan(self, statistics: Sequence[Statistic[Any]]) -> list[Any]:
         def answer(statistic: Statistic[Any]) -> Any:
@@ -82,7 +82,7 @@ class MemorySource:
                 return statistic.finish(summarise(statistic, self.batch))
             return statistic.of_all(self.batch)
 
-        return self.batch.each(answer, statistics)
+        return over_rows(answer, statistics, self.batch.height, light=all(x.piecewise for x in statistics))
 
     def run(self, program: Program, output: str | None, carried: Sequence[str], computed: Floats | None = None) -> Any:
         if output in ("numpy", "sparse"):
@@ -108,7 +108,9 @@ def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
     at_once = max(_SUMMARY_CELLS // max(sum(map(width_of, statistic.reads)), 1) ** 2, 1)
     merged: list[Any] = []
     for start in range(0, len(pieces), at_once):
-        parts = batch.each(lambda rows: statistic.summarise(batch.take(rows)), pieces[start : start + at_once])
+        parts = over_rows(
+            lambda rows: statistic.summarise(batch.take(rows)), pieces[start : start + at_once], batch.height
+        )
         merged = [statistic.merge([*merged, *parts])]
     return merged[0]
 
@@ -124,5 +126,5 @@ def accumulate(statistics: Sequence[Statistic[Any]], batches: Iterable[Batch]) -
         return None if so_far is None else statistic.merge([so_far, summarise(statistic, batch)])
 
     for batch in batches:
-        summaries.update(zip(statistics, batch.each(partial(updated, batch), statistics), strict=True))
+        summaries.update(zip(statistics, over_rows(partial(updated, batch), statistics, batch.height), strict=True))
     return [summaries[statistic] for statistic in statistics]

@@ -11,6 +11,7 @@ import polars as pl
 
 T = TypeVar("T")
 U = TypeVar("U")
+_LEAST_ROWS = {False: 15_000, True: 150_000}
 
 
 @functools.cache
@@ -42,3 +43,8 @@ def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     if errors:
         raise errors[min(errors)]
     return [results[number] for number in range(len(items))]
+
+
+def over_rows(function: Callable[[T], U], items: Sequence[T], height: int, light: bool = False) -> list[U]:
+    """`map`, in threads where the rows repay them. `light` work is plain arithmetic, which needs more rows to."""
+    return in_threads(function, items) if height >= _LEAST_ROWS[light] else [function(item) for item in items]

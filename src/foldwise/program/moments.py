@@ -10,6 +10,9 @@ from foldwise.program.expression import Expr
 from foldwise.program.statistic import Rows, Statistic
 from foldwise.program.values import Floats, plain
 
+_DOT_ROWS = 8_192
+_FEW_COLUMNS = 12
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -38,16 +41,15 @@ class Moments(Statistic[Spread]):
 
     def summarise(self, rows: Rows) -> Spread:
         values = rows.numbers(self.x)
-        if len(values) and np.isnan(low := values.min()):
-            values = values[~np.isnan(values)]
+        if math.isnan(low := values.min(initial=math.inf)):
+            values = values.compress(values == values)
             low = values.min(initial=math.inf)
         if not len(values):
             return Spread(0, rows.height)
         high = values.max()
-        mean = low if low == high else values.mean()
-        centred = values - mean
-        squares = np.einsum("i,i", centred, centred)
-        return Spread(len(values), rows.height - len(values), *map(float, (mean, squares, low, high)))
+        mean = low if low == high else values.sum() / len(values)
+        squares = _sum_of_squares(values - mean)
+        return Spread(len(values), rows.height - len(values), float(mean), squares, float(low), float(high))
 
     def merge(self, parts: Sequence[Spread]) -> Spread:
         count, nulls = sum(part.count for part in parts), sum(part.nulls for part in parts)
@@ -58,6 +60,16 @@ class Moments(Statistic[Spread]):
         mean = first + sum(part.count * (part.mean - first) for part in filled) / count
         squares = sum(part.squares + part.count * (part.mean - mean) * (part.mean - mean) for part in filled)
         return Spread(count, nulls, mean, squares, min(part.min for part in filled), max(part.max for part in filled))
+
+
+@np.errstate(over="ignore")
+def _sum_of_squares(values: Floats) -> float:
+    """In short runs, for which BLAS starts no threads of its own."""
+    rest = values[: len(values) % _DOT_ROWS]
+    if len(rest) == len(values):
+        return float(rest.dot(rest))
+    runs = values[len(rest) :].reshape(-1, _DOT_ROWS)
+    return float(np.vecdot(runs, runs).sum() + rest.dot(rest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +83,14 @@ class Products:
         return self.centred / max(self.count, 1)
 
 
+def products_of_rows(matrix: Floats) -> Floats:
+    """`matrix @ matrix.T`. With only a few rows, dot products beat BLAS's way with matrices."""
+    if len(matrix) > _FEW_COLUMNS:
+        return matrix @ matrix.T
+    runs = (matrix[:, start : start + _DOT_ROWS] for start in range(0, matrix.shape[1], _DOT_ROWS))
+    return sum((np.vecdot(run, run[:, None]) for run in runs), np.zeros((len(matrix), len(matrix))))
+
+
 class CrossProducts(Statistic[Products]):
     """Over the rows where no column is null. A weight of 0 or null leaves a row out."""
 
@@ -80,19 +100,19 @@ class CrossProducts(Statistic[Products]):
 
     def summarise(self, rows: Rows) -> Products:
         matrix = np.array([plain(value) for value in rows.values(self.columns)]).reshape(len(self.columns), rows.height)
-        weights = np.ones(rows.height) if self.weight is None else rows.numbers(self.weight)
-        used = ~np.isnan(matrix).any(axis=0) & (weights > 0)
-        if not used.all():
-            matrix, weights = matrix[:, used], weights[used]
-        count = float(weights.sum())
+        weights = None if self.weight is None else rows.numbers(self.weight)
+        if weights is not None or np.isnan(matrix.min(initial=0)):
+            used = ~np.isnan(matrix).any(axis=0) & (weights is None or weights > 0)
+            matrix, weights = matrix.compress(used, axis=1), None if weights is None else weights[used]
+        count = float(matrix.shape[1] if weights is None else weights.sum())
         # Measuring from the first row keeps a constant column's products at exactly 0.
         origin = matrix[:, 0].copy() if count else np.zeros(len(matrix))
         matrix -= origin[:, None]
-        shift = matrix @ weights / (count or 1)
+        shift = (matrix.sum(axis=1) if weights is None else matrix @ weights) / (count or 1)
         matrix -= shift[:, None]
-        if self.weight is not None:
+        if weights is not None:
             matrix *= np.sqrt(weights)
-        return Products(count, origin + shift, matrix @ matrix.T)
+        return Products(count, origin + shift, products_of_rows(matrix))
 
     def merge(self, parts: Sequence[Products]) -> Products:
         filled = [part for part in parts if part.count] or [parts[0]]

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from typing import Any, Self, TypeVar
 from weakref import ref
@@ -22,7 +21,18 @@ class Input:
     empty: bool = False  # it held only nulls, so its type is a guess and values of another type read as null
 
 
-_NODES: dict[Hashable, ref[Any]] = {}  # a WeakValueDictionary, less its cost in Python
+class _Entry(ref[Any]):
+    """With `_NODES`, a WeakValueDictionary less its cost in Python."""
+
+    __slots__ = ("key",)
+    key: Hashable
+
+
+def _forget(entry: _Entry) -> None:
+    _NODES.pop(entry.key, None)
+
+
+_NODES: dict[Hashable, _Entry] = {}
 _BY_VALUE = (str, int, Input, type(None))
 _BY_SPELLING = (float, tuple)  # which tells 0.0 from -0.0, and (1,) from (True,)
 
@@ -44,7 +54,8 @@ class Node:
         node = object.__new__(cls)
         node.op, node.type, node.args, node.params = op, type, args, params
         node.sources = _sources(node)
-        _NODES[key] = ref(node, partial(_NODES.pop, key))
+        entry = _NODES[key] = _Entry(node, _forget)
+        entry.key = key
         return node
 
     def picks(self) -> list[Self]:
@@ -52,10 +63,10 @@ class Node:
 
         They may be thousands, so they are not looked up among the nodes already built.
         """
-        columns = [object.__new__(self.__class__) for _ in range(self.params["width"])]
-        args = (self,)
+        columns = list(map(object.__new__, [self.__class__] * self.params["width"]))
+        args, number, sources = (self,), Type.NUMBER, self.sources
         for index, node in enumerate(columns):
-            node.op, node.type, node.args, node.sources = "pick", Type.NUMBER, args, self.sources
+            node.op, node.type, node.args, node.sources = "pick", number, args, sources
             node.params = {"index": index}
         return columns
 

@@ -10,6 +10,8 @@ from foldwise.program.scope import Scope
 from foldwise.program.statistic import Rows, Statistic
 from foldwise.program.values import Plain, Positions, concatenate, plain, take
 
+_PRIORITIES = 2**53
+
 
 class Sample(Statistic[list[Plain]]):
     """The `size` rows of lowest `priority`, sorted by `order`: the same rows however the table is partitioned."""
@@ -35,7 +37,11 @@ class Sample(Statistic[list[Plain]]):
     def _lowest(self, priorities: Plain) -> Positions:
         if len(priorities) <= self.size:
             return np.arange(len(priorities))
-        return np.sort(np.argpartition(priorities, self.size)[: self.size])
+        # Priorities are spread evenly, so nearly always those under this bound are enough to choose from.
+        likely = np.flatnonzero(priorities < (self.size + 6 * self.size**0.5 + 6) / len(priorities) * _PRIORITIES)
+        if len(likely) <= self.size:
+            likely = np.arange(len(priorities))
+        return np.sort(likely[np.argpartition(priorities[likely], self.size)[: self.size]])
 
 
 async def sample(columns: Mapping[str, Expr], size: int, scope: Scope) -> dict[str, Plain]:
@@ -47,4 +53,4 @@ async def sample(columns: Mapping[str, Expr], size: int, scope: Scope) -> dict[s
 def priority_and_order(scope: Scope) -> tuple[Expr, Expr]:
     row = identity(scope, scope.roles.id)
     # A seed of its own, or the sample would come from one fold.
-    return draw(row, 2**53, ~scope.roles.seed), row
+    return draw(row, _PRIORITIES, ~scope.roles.seed), row

@@ -4,7 +4,7 @@ A step writes `moments = await Moments(x)`. No event loop is involved: awaiting 
 gathers all that can be answered together, scans once, and resumes the steps with the results.
 """
 
-from collections.abc import Awaitable, Generator, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, dataclass_transform
 
@@ -27,6 +27,7 @@ class Rows(Protocol):
     def grouping(self, keys: tuple[Expr, ...]) -> Grouping: ...
     def counts(self, keys: tuple[Expr, ...]) -> tuple[Levels, Floats]: ...
     def take(self, rows: Positions) -> "Rows": ...
+    def once(self, key: Hashable, compute: Callable[[], Other]) -> Other: ...
 
 
 @dataclass_transform(frozen_default=True)

@@ -50,8 +50,11 @@ class Totals(Statistic[Groups]):
     def summarise(self, rows: Rows) -> Groups | None:
         if self.value is None and self.weight is None and self.slot is None:
             levels, counts = rows.counts(self.keys)
-            counted = np.flatnonzero(counts)
-            return Groups(levels, {"count": counts[:, None]}).take(counted) if len(counted) <= self._most else None
+            (counted,) = counts.nonzero()
+            groups = Groups(levels, {"count": counts[:, None]})
+            return (
+                None if len(counted) > self._most else groups if len(counted) == len(counts) else groups.take(counted)
+            )
         grouping = rows.grouping(self.keys)
         occurring = grouping.occurring
         if len(occurring) > self._most:

@@ -68,6 +68,13 @@ class Levels:
         """The positions that sort the levels by value, null last."""
         if not self.columns:
             return np.zeros(1, np.intp)
+        if len(self.columns) == 1:
+            (column,) = self.columns
+            return (
+                column.argsort()
+                if isinstance(column, np.ndarray)
+                else pc.array_sort_indices(column).to_numpy().view(np.intp)
+            )
         table = pa.table({str(number): column for number, column in enumerate(self.columns)})
         return pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy().view(np.intp)
 
@@ -79,10 +86,14 @@ class Levels:
 
     @property
     def labels(self) -> list[str]:
-        return ["_".join(map(label, key)) if isinstance(key, tuple) else label(key) for key in self.keys]
+        if len(self.columns) > 1:
+            return ["_".join(map(label, key)) for key in self.keys]
+        return [key if isinstance(key, str) else label(key) for key in self.keys]
 
     def positions_of(self, other: "Levels") -> Positions:
         """Where each of the other levels stands among these, or `len(self)` if it does not."""
+        if len(self.columns) == 1 and isinstance(self.columns[0], pa.Array):
+            return pc.index_in(other.columns[0], self.columns[0]).fill_null(len(self)).to_numpy()
         both = Grouping.of([concatenate(pair) for pair in zip(self.columns, other.columns, strict=True)])
         position = np.full(len(both.levels), len(self))
         position[both.codes[: len(self)]] = np.arange(len(self))
@@ -127,6 +138,8 @@ def encode(value: Value) -> Coded:
         unchanged = np.array_equal(merged.codes, np.arange(len(value.levels)))
         return Coded(value.codes if unchanged else merged.codes.take(value.codes), merged.levels, True, value.complete)
     numbers = isinstance(value, np.ndarray)
+    if isinstance(value, pa.ChunkedArray) and value.num_chunks == 1:
+        value = value.chunk(0)
     # Adding 0 folds -0.0 into 0.0, which Arrow would hash apart.
     encoded = pc.dictionary_encode(as_arrow(value + 0.0) if numbers else value)
     if isinstance(encoded, pa.ChunkedArray):
@@ -135,7 +148,7 @@ def encode(value: Value) -> Coded:
         codes, levels = pa.chunked_array([chunk.indices for chunk in encoded.chunks]), encoded.chunks[-1].dictionary
     else:
         codes, levels = encoded.indices, encoded.dictionary
-    levels = levels if numbers else levels.cast(TEXT)
+    levels = levels if numbers or levels.type == TEXT else levels.cast(TEXT)
     # Arrow can encode null as a level itself, but for string views it turns that level into "".
     if codes.null_count:
         codes, levels = codes.fill_null(len(levels)), pa.concat_arrays([levels, pa.nulls(1, levels.type)])

@@ -28,7 +28,7 @@ class Planner:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.answers: dict[Statistic[Any], Any] = {}
-        self._current: Scope  # of the step being fitted
+        self._current: tuple[State, set[str]]  # what the step being fitted was given, and what it has read
         self._later: Sequence[Step] = ()
 
     def fit(self, steps: Sequence[Step], state: State) -> State:
@@ -46,7 +46,7 @@ class Planner:
     async def _run(self, steps: Sequence[Step], state: State) -> State:
         for number, step in enumerate(steps):
             scope = Scope(state, _label(step), self._run)
-            self._current, self._later = scope, steps[number + 1 :]
+            self._current, self._later = (state, scope.read), steps[number + 1 :]
             try:
                 step.check()
                 await step.fit(scope)
@@ -78,7 +78,7 @@ class Planner:
 
         The steps are started on trial and thrown away. Answers are kept by statistic, so a wrong guess costs only time.
         """
-        state, busy = self._current.state, set(self._current.read)
+        state, busy = self._current[0], set(self._current[1])
         wanted: list[Statistic[Any]] = []
         for step in self._later:
             scope = Scope(state, _label(step), _no_expansion)

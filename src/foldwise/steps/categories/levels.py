@@ -15,7 +15,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, categorical
 from foldwise.program.step import Outputs
 from foldwise.program.totals import Totals
-from foldwise.program.values import TEXT, Levels, label
+from foldwise.program.values import TEXT, Levels, as_arrow, label
 from foldwise.steps.categories.onehot import check_pooling, frequent
 from foldwise.steps.conversion import Conversion
 
@@ -121,7 +121,8 @@ class Codes(Conversion):
 
     async def convert(self, name: str, x: Expr, scope: Scope) -> Outputs:
         groups = await Totals((x,))
-        groups = groups.take(np.flatnonzero(pa.array(groups.levels.columns[0], from_pandas=True).is_valid()))
+        if as_arrow(groups.levels.columns[0]).null_count:
+            groups = groups.take(np.arange(len(groups.levels) - 1))
         own = groups.levels.take(frequent(groups, self.min_count, self.max_levels))
         pooled = len(groups.levels) - len(own)
         scope.note(name, levels=len(groups.levels), **({"pooled": pooled} if pooled else {}))

@@ -88,4 +88,6 @@ def frequent(groups: Groups, min_count: float, max_levels: int | None) -> Any:
     """The positions, in order, of the levels that are common enough to stand alone."""
     counts = groups.count
     common = np.flatnonzero(counts >= (min_count * counts.sum() if min_count < 1 else min_count))
-    return common if max_levels is None else np.sort(common[np.argsort(-counts[common], kind="stable")[:max_levels]])
+    if max_levels is None or len(common) <= max_levels:
+        return common
+    return np.sort(common[np.argsort(-counts[common], kind="stable")[:max_levels]])

@@ -13,7 +13,7 @@ from foldwise.program.operations import ORDERED, SCALAR, TEMPORAL, Type
 from foldwise.program.quantiles import Quantiles
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, everything
-from foldwise.program.statistic import both
+from foldwise.program.statistic import gather
 from foldwise.program.step import ColumnStep, Outputs
 from foldwise.program.totals import Totals
 from foldwise.program.values import ByLevel
@@ -39,8 +39,11 @@ class Impute(ColumnStep):
 
     async def fit_column(self, name: str, x: Expr, scope: Scope) -> Outputs:
         strategy = self._strategy(name, x)
-        learning = both(_learn(x, strategy), self._filled_by_group(name, x, strategy, scope))
-        (learned, filled), flagged = await both(learning, self._flagged(x))
+        if self.by is None and self.indicator is not True:
+            learned, filled, flagged = await _learn(x, strategy), x, bool(self.indicator)
+        else:
+            requests = _learn(x, strategy), self._filled_by_group(name, x, strategy, scope), self._flagged(x)
+            learned, filled, flagged = await gather[Any](requests)
         if learned is None or (isinstance(learned, float) and math.isnan(learned)):
             fill = literal(self.value) if self.value is not None else _default(x)
         else:

@@ -1,18 +1,17 @@
 """The mean, median or most frequent value of a column within each group."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.statistic import Rows, Statistic
 from foldwise.program.totals import Groups, Totals, ratio
-from foldwise.program.values import Floats, Plain, Positions, take
+from foldwise.program.values import Floats, Plain, Positions, as_arrow, take
 
-_ROWS_WORTH_A_CALL = 50  # with groups this large, sorting each on its own beats one sort by two keys
+_FEW_CELLS = 10_000
 
 
 async def typical_by(group: Expr, count: int, x: Expr, strategy: str) -> Plain:
@@ -36,20 +35,17 @@ class GroupMedians(Statistic[Floats]):
     x: Expr
 
     def of_all(self, rows: Rows) -> Floats:
-        groups, values = rows.positions(self.group, null=self.count), rows.numbers(self.x)
-        if self.count * _ROWS_WORTH_A_CALL > len(values):
-            known = np.flatnonzero(~np.isnan(values))
-            order = known.take(np.argsort(values.take(known)))
-            groups = groups.take(order)
-            sizes = np.bincount(groups, minlength=self.count)
-            return _halfway(values.take(order), np.argsort(groups, kind="stable")[_middle_ranks(sizes)], sizes)
-        order = np.argsort(groups, kind="stable")
-        starts = groups.searchsorted(np.arange(self.count, dtype=groups.dtype), sorter=order)
-        values = values.take(order)
-        for start, end in pairwise([*starts.tolist(), len(values)]):
-            values[start:end].sort()  # nulls last
-        sizes = np.add.reduceat(values == values, starts, dtype=np.intp)
-        return _halfway(values, _middle_ranks(sizes, starts), sizes)
+        values, medians = rows.numbers(self.x), np.empty(self.count)
+        for shelf in rows.once(("shelves", self.group), lambda: _shelves(rows.positions(self.group, null=self.count))):
+            table = values.take(shelf.rows)
+            table.put(shelf.padding, np.nan)
+            table.sort()  # nulls last
+            sizes = (table == table).sum(axis=1)
+            starts = np.arange(0, table.size, table.shape[1])
+            medians[shelf.groups] = _halfway(
+                table.take(starts + np.maximum(sizes - 1, 0) // 2), table.take(starts + sizes // 2)
+            )
+        return medians
 
     def summarise(self, rows: Rows) -> Groups | None:
         return Totals((self.group, self.x)).summarise(rows)
@@ -64,19 +60,36 @@ class GroupMedians(Statistic[Floats]):
         groups, values = pairs.levels.columns
         counts = pairs.count * _is_known(values)
         sizes = np.bincount(groups.astype(np.intp), counts, self.count).astype(np.intp)
-        return _halfway(values, counts.cumsum().searchsorted(_middle_ranks(sizes), side="right"), sizes)
+        ranks = sizes.cumsum() - sizes + [(sizes - 1) // 2, sizes // 2]
+        middles = values.take(counts.cumsum().searchsorted(ranks, side="right"), mode="clip")
+        return np.where(sizes > 0, _halfway(*middles), np.nan)
+
+
+class _Shelf(NamedTuple):
+    """Groups of like size as the lines of one table, which a single call can sort."""
+
+    groups: Positions
+    rows: Positions
+    padding: Positions  # the cells past each group's end
+
+
+def _shelves(group_of_row: Positions) -> list[_Shelf]:
+    order, sizes = np.argsort(group_of_row, kind="stable"), np.bincount(group_of_row)
+    starts, (_, magnitudes) = sizes.cumsum() - sizes, np.frexp(sizes)
+    if len(sizes) * sizes.max() <= max(2 * len(order), _FEW_CELLS):
+        magnitudes[:] = 0
+    shelves = []
+    for magnitude in np.unique(magnitudes):
+        groups = np.flatnonzero(magnitudes == magnitude)
+        places = np.arange(sizes[groups].max())
+        rows = order.take(starts[groups, None] + places, mode="clip")
+        shelves.append(_Shelf(groups, rows, np.flatnonzero(places >= sizes[groups, None])))
+    return shelves
 
 
 def _is_known(values: Plain) -> Plain:
-    return pa.array(values, from_pandas=True).is_valid().to_numpy(zero_copy_only=False)
+    return as_arrow(values).is_valid().to_numpy(zero_copy_only=False)
 
 
-def _middle_ranks(sizes: Positions, starts: Positions | None = None) -> Positions:
-    """Of the two middle values of each group that has any, counting through all groups in order."""
-    return np.add(sizes.cumsum() - sizes if starts is None else starts, [(sizes - 1) // 2, sizes // 2])[:, sizes > 0]
-
-
-def _halfway(values: Floats, middles: Positions, sizes: Positions) -> Floats:
-    medians, (low, high) = np.full(len(sizes), np.nan), values[middles]
-    medians[sizes > 0] = low + (high - low) / 2
-    return medians
+def _halfway(low: Floats, high: Floats) -> Floats:
+    return low + (high - low) / 2

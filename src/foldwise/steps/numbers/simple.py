@@ -1,7 +1,10 @@
 """Logs, clipping and flags of single numbers."""
 
+import math
+
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr, apply
+from foldwise.program.moments import Moments
 from foldwise.program.operations import NUMERIC
 from foldwise.program.quantiles import Quantiles
 from foldwise.program.scope import Scope
@@ -55,11 +58,12 @@ class Clip(Conversion):
             )
 
     async def convert(self, name: str, x: Expr, scope: Scope) -> Outputs:
-        lower, upper, least, most = (await Quantiles(x, (*self._shares, 0.0, 1.0))).tolist()
-        if not least <= most:
+        lower, upper = (await Quantiles(x, self._shares)).tolist()
+        if math.isnan(lower):
             return x
         if lower == upper:
-            lower, upper = least, most
+            spread = await Moments(x)
+            lower, upper = spread.min, spread.max
         bounds = {side: at for side, at in (("lower", lower), ("upper", upper)) if getattr(self, side) is not None}
         scope.note(name, **bounds)
         return x.clip(**bounds)

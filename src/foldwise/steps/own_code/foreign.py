@@ -56,7 +56,7 @@ def _same(found: Any, expected: Any) -> bool:
     if sp.issparse(found) or sp.issparse(expected):
         found, expected = sp.csr_matrix(found), sp.csr_matrix(expected)
         return not (abs(found - expected) > _TOLERANCE * np.abs(expected.data).max(initial=0)).nnz
-    if expected.dtype == object:
-        return np.array_equal(found, expected)
+    if (equal := np.array_equal(found, expected)) or expected.dtype == object:
+        return equal
     spread = np.nan_to_num(np.fmax.reduce(expected) - np.fmin.reduce(expected))
     return np.allclose(found, expected, _TOLERANCE, _TOLERANCE * spread + 1e-12, equal_nan=True)

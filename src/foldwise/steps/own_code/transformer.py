@@ -89,7 +89,9 @@ class Transformer(Step):
         weight = weight_of(scope) if target and has_fit_parameter(self.estimator, "sample_weight") else None
         roles = {"y": target.value if target else None, "sample_weight": weight, "fold": fold}
         wanted = {role: x for role, x in roles.items() if x is not None}
-        rows = await sample({f"x {name}": x for name, x in columns.items()} | wanted, self.max_rows, scope)
+        learns = supervised or any(get_tags(stage).requires_fit for stage in stages(self.estimator))
+        size = self.max_rows if learns else min(self.max_rows, _TRIAL_ROWS)
+        rows = await sample({f"x {name}": x for name, x in columns.items()} | wanted, size, scope)
         if target:
             labelled = np.flatnonzero(~np.isnan(rows["y"]))
             rows = {name: take(column, labelled) for name, column in rows.items()}

@@ -27,7 +27,7 @@ class Matrices:
     """Both have a row for each column of the table."""
 
     dense: Floats  # a copy, which may be changed
-    sparse: sp.csc_matrix
+    sparse: sp.csc_matrix | None
     places: Positions  # where the dense columns, then the sparse ones, stand among all
 
     @classmethod
@@ -41,15 +41,16 @@ class Matrices:
                 sparse.append(value)
             else:
                 dense.append(np.atleast_2d((_hashed(value) if block.type is Type.TEXT else plain(value)).T))
-        stacked = sp.hstack(sparse, format="csr") if sparse else sp.csr_matrix((rows.height, 0))
-        return cls(np.concatenate(dense), stacked.T, np.argsort(is_sparse, kind="stable"))
+        stacked = sp.hstack(sparse, format="csr").T if sparse else None
+        return cls(np.concatenate(dense), stacked, np.argsort(is_sparse, kind="stable"))
 
     def joined(self, of_dense: Any, of_sparse: Any) -> Any:
         """Results for the two matrices, in the table's order of columns."""
         return np.concatenate([of_dense, of_sparse])[np.argsort(self.places)]
 
-    def sparse_with(self, data: Any) -> sp.csc_matrix:
-        return sp.csc_matrix((data, self.sparse.indices, self.sparse.indptr), shape=self.sparse.shape)
+
+def with_data(matrix: sp.csc_matrix, data: Any) -> sp.csc_matrix:
+    return sp.csc_matrix((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def _hashed(text: Value) -> Floats:

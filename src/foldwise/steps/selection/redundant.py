@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
-from foldwise.program.moments import Products
+from foldwise.program.moments import Products, products_of_rows
 from foldwise.program.operations import NUMERIC, SCALAR
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, everything
@@ -16,10 +16,11 @@ from foldwise.program.statistic import Rows, Statistic
 from foldwise.program.step import Step
 from foldwise.program.totals import ratio
 from foldwise.program.values import Floats, Positions
-from foldwise.steps.selection.matrices import Matrices, in_blocks
+from foldwise.steps.selection.matrices import Matrices, in_blocks, with_data
 
 MAX_CORRELATED = 5_000
 _ROUNDING = 1e-10
+_FIRST_ROWS = 128
 
 
 class DropRedundant(Step):
@@ -79,16 +80,24 @@ class Likeness(Statistic[_Alike]):
     @np.errstate(all="ignore")
     def summarise(self, rows: Rows) -> _Alike:
         table = Matrices.of(rows, self.blocks)
-        sums, counts = np.zeros((2, len(table.places)))
-        for place, column in zip(table.places, table.dense, strict=False):  # one at a time, to stay in the cache
-            known = column if not np.isnan(column.sum()) else column[~np.isnan(column)]
-            sums[place], counts[place] = known.sum(), len(known)
-            _turn_to_bits(column)
-        dense, sparse = table.dense.view(np.uint64), table.sparse_with(_turn_to_bits(table.sparse.data.copy()))
-        factors = np.random.default_rng(0).bit_generator.random_raw(rows.height) | np.uint64(1)
-        labels = table.joined(dense @ factors, sparse @ factors)
-        first = table.joined(dense[:, :1].sum(axis=1), sparse[:, :1].toarray().sum(axis=1))
-        return _Alike(rows.height, labels, first, labels == first * factors.sum(), sums, counts)
+        dense = table.dense
+        sums, counts = dense.sum(axis=1), np.full(len(dense), float(rows.height))
+        for column in np.flatnonzero(np.isnan(sums)):
+            known = dense[column].compress(~np.isnan(dense[column]))
+            sums[column], counts[column] = known.sum(), len(known)
+        first = _bits(dense[:, :1].copy()).sum(axis=1)
+        # Most columns differ from all others in their first rows, and need not be read further.
+        labels, constant = _fingerprints(_bits(dense[:, :_FIRST_ROWS].copy()), first)
+        _, kinds, repeats = np.unique(labels, return_inverse=True, return_counts=True)
+        if (unsure := constant | (repeats[kinds] > 1) | (table.sparse is not None)).any():
+            labels[unsure], constant[unsure] = _fingerprints(_bits(dense[unsure]), first[unsure])
+        found = [labels, first, constant, sums, counts]
+        if table.sparse is not None:
+            sparse = with_data(table.sparse, _bits(table.sparse.data.copy()))
+            first, zeros = sparse[:, :1].toarray().sum(axis=1), np.zeros(sparse.shape[0])
+            labels, constant = _fingerprints(sparse, first)
+            found = list(map(table.joined, found, [labels, first, constant, zeros, zeros]))
+        return _Alike(rows.height, *found)
 
     def merge(self, parts: Sequence[_Alike]) -> _Alike:
         parts = [part for part in parts if part.rows] or parts[:1]
@@ -111,15 +120,18 @@ class FilledProducts(Statistic[Products]):
     @np.errstate(all="ignore")
     def summarise(self, rows: Rows) -> tuple[int, Floats, Floats]:
         table = Matrices.of(rows, self.blocks)
-        dense, sparse = table.dense, table.sparse_with(np.nan_to_num(table.sparse.data))
+        dense = table.dense
         dense -= np.take(self.centres, table.places[: len(dense)])[:, None]
-        for column in np.flatnonzero(np.isnan(dense.sum(axis=1))):
-            np.nan_to_num(dense[column], copy=False)
-        mixed = sparse @ dense.T if sparse.shape[0] else np.zeros((0, len(dense)))
-        products = table.joined(
-            table.joined(dense @ dense.T, mixed).T, table.joined(mixed.T, (sparse @ sparse.T).toarray()).T
-        )
-        return rows.height, table.joined(dense.sum(axis=1), sparse @ np.ones(rows.height)), products
+        sums = dense.sum(axis=1)
+        for column in np.flatnonzero(np.isnan(sums)):
+            sums[column] = np.nan_to_num(dense[column], copy=False).sum()
+        products = products_of_rows(dense)
+        if table.sparse is not None:
+            sparse = with_data(table.sparse, np.nan_to_num(table.sparse.data))
+            mixed, among_sparse = sparse @ dense.T, (sparse @ sparse.T).toarray()
+            sums = table.joined(sums, sparse @ np.ones(rows.height))
+            products = table.joined(table.joined(products, mixed).T, table.joined(mixed.T, among_sparse).T)
+        return rows.height, sums, products
 
     def merge(self, parts: Sequence[tuple[int, Floats, Floats]]) -> tuple[Any, ...]:
         return tuple(map(sum, zip(*parts, strict=True)))
@@ -130,7 +142,7 @@ class FilledProducts(Statistic[Products]):
         return Products(count, sums / count + self.centres, products - np.outer(sums, sums / count))
 
 
-def _turn_to_bits(numbers: Floats) -> Any:
+def _bits(numbers: Floats) -> Any:
     """One pattern for each value, in place. High bits are folded into the low ones, which whole numbers leave at 0."""
     numbers += 0.0
     np.putmask(numbers, np.isnan(numbers), np.inf)
@@ -138,6 +150,13 @@ def _turn_to_bits(numbers: Floats) -> Any:
     bits ^= bits >> np.uint64(32)
     bits ^= bits >> np.uint64(20)
     return bits
+
+
+def _fingerprints(bits: Any, first: Any) -> tuple[Any, Any]:
+    """Each column's random sum, and whether that is the sum of a constant column."""
+    factors = np.random.PCG64(0).random_raw(bits.shape[1]) | np.uint64(1)
+    labels = bits @ factors
+    return labels, labels == first * factors.sum()
 
 
 def _ranks(values: Any) -> Positions:

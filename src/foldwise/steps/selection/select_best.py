@@ -18,7 +18,7 @@ from foldwise.program.step import Step
 from foldwise.program.target import target_of, weight_of
 from foldwise.program.totals import Totals, ratio
 from foldwise.program.values import Floats
-from foldwise.steps.selection.matrices import Matrices, in_blocks
+from foldwise.steps.selection.matrices import Matrices, in_blocks, with_data
 
 _ROUNDING = 1e-11  # variation below this share of a value is only rounding error
 _DENSE_CLASSES = 16
@@ -89,8 +89,10 @@ class Relevance(Statistic[Floats]):
             outcomes = sp.csr_array((weights, y.astype(np.intp), np.arange(len(y) + 1)), shape=(len(y), self.classes))
             outcomes = outcomes.toarray() if self.classes <= _DENSE_CLASSES else outcomes
         totals = np.ones(len(y)) @ outcomes
-        dense, sparse = _of_dense(table.dense, weights, outcomes, totals), _of_sparse(table, weights, outcomes, totals)
-        counts, means, squares, seen, products = map(table.joined, dense, sparse)
+        sums = _of_dense(table.dense, weights, outcomes, totals)
+        if table.sparse is not None:
+            sums = tuple(map(table.joined, sums, _of_sparse(table.sparse, weights, outcomes, totals)))
+        counts, means, squares, seen, products = sums
         return _Sums(counts, means, squares, seen, products, totals if self.classes else y @ outcomes)
 
     @np.errstate(all="ignore")
@@ -126,11 +128,11 @@ def _of_dense(matrix: Floats, weights: Floats, outcomes: Any, totals: Floats) ->
     return counts, means, np.square(matrix, out=matrix) @ weights, seen, products
 
 
-def _of_sparse(table: Matrices, weights: Floats, outcomes: Any, totals: Floats) -> tuple[Floats, ...]:
+def _of_sparse(sparse: sp.csc_matrix, weights: Floats, outcomes: Any, totals: Floats) -> tuple[Floats, ...]:
     """Centring would fill the zeros in, so it is done to the sums. Here a null counts as 0."""
-    matrix = table.sparse_with(np.nan_to_num(table.sparse.data))
+    matrix = with_data(sparse, np.nan_to_num(sparse.data))
     counts = np.full(matrix.shape[0], weights.sum())
-    means, raw = ratio(matrix @ weights, counts), table.sparse_with(np.square(matrix.data)) @ weights
+    means, raw = ratio(matrix @ weights, counts), with_data(sparse, np.square(matrix.data)) @ weights
     squares = raw - counts * np.square(means)
     products = np.asarray(matrix @ outcomes - np.outer(means, totals))
     return counts, means, np.where(squares > _ROUNDING * raw, squares, 0), np.tile(totals, (len(means), 1)), products
