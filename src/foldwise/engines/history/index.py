@@ -10,7 +10,7 @@ import pyarrow as pa
 from foldwise.engines.entry import EXACT_INTEGERS
 from foldwise.engines.history.reading import Reading
 from foldwise.engines.threads import in_threads
-from foldwise.program.values import Floats, Grouping, Levels, Plain, Positions, Value, encode, plain, take
+from foldwise.program.values import Floats, Grouping, Levels, Plain, Positions, Value, blank, encode, plain, take
 
 _ROWS_A_THREAD = 20_000
 _ROWS_A_CODE = 2
@@ -32,8 +32,9 @@ class Asked:
 
         moments = plain(values[-1])
         grouping = _grouping(values[:-1], len(moments))
-        in_order = sort_rows(grouping.codes, len(grouping.levels), _by_time(moments), _fixed(moments))
-        return cls(grouping.levels, *in_order)
+        rows, in_order = blank(moments.shape, np.int64), blank(moments.shape)
+        starts = sort_rows(grouping.codes, len(grouping.levels), _by_time(moments), _fixed(moments), rows, in_order)
+        return cls(grouping.levels, rows, in_order, starts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,8 @@ class Index:
         if unseen.any():
             order = order[~unseen[order]]
         matrix = others[0][None] if len(others) == 1 else np.array(others).reshape(len(others), len(time))
-        events, starts = sort_events(grouping.codes, len(grouping.levels), order, *map(_fixed, (time, known, matrix)))
+        events = blank((len(order), len(numbers)))
+        starts = sort_events(grouping.codes, len(grouping.levels), order, *map(_fixed, (time, known, matrix)), events)
         levels = {column: found for column, (_, found) in coded.items()}
         return cls(grouping.levels, np.append(starts, starts[-1]), events, levels)
 
@@ -71,7 +73,7 @@ class Index:
         rows, moments, starts = asked.rows, asked.moments, asked.starts
         found = self.positions_of(asked.keys)
         groups = np.column_stack([self.starts[found], self.starts[found + 1], starts[:-1], starts[1:]])
-        out = np.empty((len(rows), width))
+        out = blank((len(rows), width))
         levels = max(map(len, self.levels.values()), default=0)
 
         def run(part: Positions) -> None:

@@ -1,6 +1,6 @@
 """Stable counting sorts by key, which carry their columns along so that memory is read once and in order.
 
-Each takes the rows listed in `order`, and also gives where each of the `groups` starts and the last one ends.
+Each writes the rows listed in `order` into its last arguments, and gives where each of the `groups` starts and the last one ends.
 """
 
 import numpy as np
@@ -10,23 +10,23 @@ from foldwise.engines.history.summary import Array, compiled, inlined
 
 
 @compiled
-def sort_events(codes: Array, groups: int, order: Array, time: Array, known: Array, values: Array) -> Array:
-    places, events = _places(codes, groups, order), np.empty((len(order), FIRST_VALUE + len(values)))
+def sort_events(codes: Array, groups: int, order: Array, time: Array, known: Array, values: Array, events: Array) -> Array:
+    places = _places(codes, groups, order)
     for row in order:
         place = _take_place(places, codes[row])
         events[place, TIME], events[place, KNOWN] = time[row], known[row]
         for number in range(len(values)):
             events[place, FIRST_VALUE + number] = values[number, row]
-    return events, places[:-1]
+    return places[:-1]
 
 
 @compiled
-def sort_rows(codes: Array, groups: int, order: Array, time: Array) -> Array:
-    places, rows, moments = _places(codes, groups, order), np.empty(len(order), np.int64), np.empty(len(order))
+def sort_rows(codes: Array, groups: int, order: Array, time: Array, rows: Array, moments: Array) -> Array:
+    places = _places(codes, groups, order)
     for row in order:
         place = _take_place(places, codes[row])
         rows[place], moments[place] = row, time[row]
-    return rows, moments, places[:-1]
+    return places[:-1]
 
 
 @compiled
