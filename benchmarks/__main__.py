@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-BENCHMARKS = ["core", "steps", "history", "evaluate", "cli", "stream", "sql", "spark", "audit", "quality"]
+BENCHMARKS = ["core", "tables", "steps", "history", "evaluate", "cli", "stream", "sql", "spark", "audit", "quality"]
 
 for name in sys.argv[1:] or BENCHMARKS:
     if name not in BENCHMARKS:

@@ -32,11 +32,11 @@ def textbook(**options):
     return fw.Recipe(steps, **options)
 
 
-def textbook_scikit_learn(fill_text=True):
+def textbook_scikit_learn(numbers=NUMBERS, texts=TEXTS, fill_text=True):
     filling = [SimpleImputer(strategy="most_frequent")] * fill_text
     return make_column_transformer(
-        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), NUMBERS),
-        (make_pipeline(*filling, OneHotEncoder(handle_unknown="ignore")), TEXTS),
+        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numbers),
+        (make_pipeline(*filling, OneHotEncoder(handle_unknown="ignore")), texts),
     )
 
 

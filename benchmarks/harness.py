@@ -22,10 +22,13 @@ def resampled(name, rows=None, columns=None):
 
 
 def seconds(work, budget=0.5, calls=1):
-    """The best of the runs that fit in the budget. Quick work runs at least three times, the first to warm up."""
+    """The best of the runs that fit in the budget, or of five if they take under a second in all.
+
+    The first run pays for loading code and for fresh memory, so only work of several seconds runs just once.
+    """
     gc.collect()
     times = []
-    while not times or sum(times) < budget or (len(times) < 3 and sum(times) < 4 * budget):
+    while sum(times) < budget or (len(times) < 5 and sum(times) < 1) or (len(times) < 2 and sum(times) < 3):
         start = CLOCK()
         for _ in range(calls):
             work()

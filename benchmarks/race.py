@@ -21,3 +21,4 @@ class Race:
     target: str | None = None
     output: str | None = None  # "sparse" where the peers give sparse output
     most_rows: int = 2_000_000  # lower where the peers would take minutes
+    options: Callable | None = None  # from the rows to more options for the Recipe

@@ -42,7 +42,9 @@ def runs(race, X, y, wrap=lambda transformer: transformer):
             return partial(wrap(clone(peer)).fit_transform, X, y)
         return partial(peer.work, X, y) if peer.library == library else lambda: peer.work(convert(X), y)
 
-    return {name: run(peer) for name, peer in {OURS: fw.Recipe(race.steps, output=race.output), **race.peers}.items()}
+    recipe = partial(fw.Recipe, race.steps, output=race.output)
+    ours = (lambda: wrap(recipe(**race.options(X))).fit_transform(X, y)) if race.options else run(recipe())
+    return {OURS: ours} | {name: run(peer) for name, peer in race.peers.items()}
 
 
 def row_ratio(race, X, y):

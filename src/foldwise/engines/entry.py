@@ -205,13 +205,11 @@ def _within_exact(lowest: int, highest: int) -> bool:
 
 
 def _is_empty(column: Stored) -> bool:
-    if isinstance(column, np.ndarray):
-        return (
-            column.dtype.kind == "f" and not (len(column) and column[0] == column[0]) and bool(np.isnan(column).all())
-        )
-    if pa.types.is_floating(column.type) and pc.all(column[:1].is_null(nan_is_null=True)).as_py():
-        return pc.all(column.is_null(nan_is_null=True)).as_py()
-    return bool(column.null_count == len(column))
+    if not isinstance(column, np.ndarray):
+        if not len(column) or not pa.types.is_floating(column.type):
+            return bool(column.null_count == len(column))
+        return _is_missing(column[0].as_py()) and pc.all(column.is_null(nan_is_null=True)).as_py()
+    return column.dtype.kind == "f" and not (len(column) and column[0] == column[0]) and bool(np.isnan(column).all())
 
 
 def _is_missing(value: object) -> bool:

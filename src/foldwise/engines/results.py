@@ -12,7 +12,7 @@ from foldwise.engines.frames import Frame, polars_frame, typed
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.operations import NUMERIC, Type
-from foldwise.program.values import TEXT, Coded, Positions, Value, as_arrow, plain, positions
+from foldwise.program.values import TEXT, Coded, Value, as_arrow, plain, positions
 
 # Neighbouring outputs: their names, and either a matrix with a row for each name or one column of any library.
 Run = tuple[Sequence[str], Any]
@@ -21,8 +21,7 @@ Run = tuple[Sequence[str], Any]
 def column_of(output: Expr, value: Value, kind: str) -> Any:
     """One output that is not part of a matrix, in the form that this kind of table takes most cheaply."""
     if output.type is Type.CATEGORY:
-        labels = output.params["labels"]
-        return _categorical(positions(value, -1, np.min_scalar_type(-len(labels) - 2)), labels, kind)
+        return _categorical(value, output.params["labels"], kind)
     if kind == "polars" and output.type is Type.TEXT and isinstance(value, Coded):
         return pl.Series(value.levels).gather(value.codes)  # Polars points at the levels, where Arrow would copy them
     if kind == "polars" and output.type in NUMERIC:
@@ -81,11 +80,11 @@ def _is_matrix(data: Any) -> bool:
     return isinstance(data, np.ndarray)
 
 
-def _categorical(codes: Positions, labels: Sequence[str], kind: str) -> Any:
-    """The code -1 is null."""
-    if kind == "pandas":
-        return _pandas().Categorical.from_codes(codes, labels, validate=False)
+def _categorical(value: Value, labels: Sequence[str], kind: str) -> Any:
     if kind == "polars":
         levels = pl.Series(pa.array([*labels, None], TEXT))
-        return levels.cast(pl.Enum(levels[:-1])).gather(codes)
-    return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=codes < 0), pa.array(labels, TEXT))
+        return levels.cast(pl.Enum(levels[:-1])).gather(positions(value, len(labels), np.uint32))
+    codes = positions(value, -1, np.int32 if kind == "arrow" else np.min_scalar_type(-len(labels) - 2))
+    if kind == "pandas":
+        return _pandas().Categorical.from_codes(codes, labels, validate=False)
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(labels, TEXT))

@@ -11,7 +11,7 @@ from foldwise.program.statistic import Rows, Statistic
 from foldwise.program.values import Floats, plain
 
 _DOT_ROWS = 8_192
-_FEW_COLUMNS = 12
+_FEW_COLUMNS = 6
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Products:
 
 def products_of_rows(matrix: Floats) -> Floats:
     """`matrix @ matrix.T`. With only a few rows, dot products beat BLAS's way with matrices."""
-    if len(matrix) > _FEW_COLUMNS:
+    if len(matrix) > _FEW_COLUMNS or matrix.shape[1] < _DOT_ROWS:
         return matrix @ matrix.T
     runs = (matrix[:, start : start + _DOT_ROWS] for start in range(0, matrix.shape[1], _DOT_ROWS))
     return sum((np.vecdot(run, run[:, None]) for run in runs), np.zeros((len(matrix), len(matrix))))

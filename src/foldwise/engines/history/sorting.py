@@ -10,7 +10,9 @@ from foldwise.engines.history.summary import Array, compiled, inlined
 
 
 @compiled
-def sort_events(codes: Array, groups: int, order: Array, time: Array, known: Array, values: Array, events: Array) -> Array:
+def sort_events(
+    codes: Array, groups: int, order: Array, time: Array, known: Array, values: Array, events: Array
+) -> Array:
     places = _places(codes, groups, order)
     for row in order:
         place = _take_place(places, codes[row])

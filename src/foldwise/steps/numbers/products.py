@@ -1,7 +1,6 @@
 """Products of columns: polynomials, and interactions between numbers, levels and splines."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement, islice, product
@@ -64,7 +63,7 @@ class Polynomial(Step):
 
 
 def _term_name(term: tuple[str, ...]) -> str:
-    return "_x_".join(name if power == 1 else f"{name}^{power}" for name, power in Counter(term).items())
+    return "_x_".join([x if term.count(x) == 1 else f"{x}^{term.count(x)}" for x in dict.fromkeys(term)])
 
 
 class Interact(Step):
