@@ -25,7 +25,7 @@ def race(name, target):
     def times(method, X, wrap=lambda transformer: transformer):
         return [seconds(partial(getattr(wrap(side), method), X), BUDGET) for side in (theirs, ours)]
 
-    # scikit-learn's imputer takes None for a level of text, so it gets that spelt out from Polars.
+    # scikit-learn's imputer does not take a Polars null in text for missing, so both sides get a word for it.
     spelt_out = table.with_columns(pl.col(texts).fill_null("missing"))
     fits = [
         times("fit_transform", frame.astype(dict.fromkeys(texts, object))),

@@ -1,7 +1,5 @@
 """Steps that read another table. Each run starts from a new Table, so that building its index is counted."""
 
-import polars as pl
-
 import foldwise as fw
 from benchmarks.harness import resampled
 from benchmarks.race import Native, Race

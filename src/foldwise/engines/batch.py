@@ -237,7 +237,8 @@ class Schedule:
             elif _is_kept(node):
                 self.kept.append(node)
             else:
-                self.computed.append((node, spent := []))
+                spent: list[Expr] = []
+                self.computed.append((node, spent))
                 for x in node.args:
                     last_use[x] = spent
         for node in wanted:

@@ -1,11 +1,13 @@
 """Output names that are unique and that LightGBM, XGBoost and SQL accept."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import count
 
 _WORDS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt"}
-_REFUSED = re.compile(r'<=|>=|<|>|[\[\]{},:"`\\\x00-\x1f]+')
+_COMPARISON = re.compile(r"[<>]=?")
+_REFUSED = re.compile(r'[\[\]{},:"`\\\x00-\x1f]+')
+_BETWEEN = "\uffff"  # not a character, so no real name holds it
 
 
 def unused(name: str, taken: set[str]) -> str:
@@ -16,19 +18,25 @@ def unused(name: str, taken: set[str]) -> str:
     return name
 
 
-def portable(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
+def all_unused(names: Iterable[str], taken: set[str] | None = None) -> list[str]:
+    """`unused` for each name in turn."""
+    names, taken = list(names), set() if taken is None else taken
+    if len(new := set(names)) < len(names) or not taken.isdisjoint(new):
+        return [unused(name, taken) for name in names]
+    taken |= new
+    return names
+
+
+def portable(names: Collection[str], reserved: Iterable[str] = ()) -> list[str]:
     """SQL ignores case and LightGBM reads a space as an underscore, so names must differ in more than that."""
-    taken, names = {_folded(name) for name in reserved}, list(names)
-    # Wide blocks have thousands of names, and nearly always none needs changing.
-    distinct = len(taken.union(_folded("\n".join(names)).split("\n"))) == len(taken) + len(names)
-    if distinct and all(names) and not _REFUSED.search("".join(names)):
-        return names
-    results = []
-    for name in names:
-        cleaned = _REFUSED.sub(lambda found: _WORDS.get(found[0], "_"), name) or "_"
-        folded = _folded(cleaned)
-        results.append(cleaned + unused(folded, taken)[len(folded) :])
-    return results
+    # As one text, since wide blocks have thousands of names.
+    text = _BETWEEN.join([name.replace(_BETWEEN, "_") or "_" for name in names])
+    text = _COMPARISON.sub(lambda found: _WORDS[found[0]], _REFUSED.sub("_", text))
+    cleaned, folded = text.split(_BETWEEN)[: len(names)], _folded(text).split(_BETWEEN)
+    numbered = all_unused(folded, set(map(_folded, reserved)))
+    if numbered == folded:
+        return cleaned
+    return [name + new[len(old) :] for name, old, new in zip(cleaned, folded, numbered, strict=False)]
 
 
 def _folded(name: str) -> str:

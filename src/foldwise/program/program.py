@@ -26,9 +26,9 @@ class Program:
     def of(cls, features: Mapping[str, Expr]) -> "Program":
         """Gathers neighbouring columns of a block back into the block."""
         outputs = []
-        for _, neighbours in groupby(features.values(), lambda x: id(x.args[0]) if x.op == "pick" else None):
+        for block, neighbours in groupby(features.values(), lambda x: x.op == "pick" and id(x.args[0])):
             columns = list(neighbours)
-            indices = [column.params["index"] for column in columns] if columns[0].op == "pick" else []
+            indices = [column.params["index"] for column in columns] if block else []
             if indices and len(set(indices)) == len(indices):
                 outputs.append(_narrowed(columns[0].args[0], indices))
             else:

@@ -8,7 +8,7 @@ from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.expression import Expr
 from foldwise.program.formula import bind
 from foldwise.program.limits import check_width
-from foldwise.program.names import unused
+from foldwise.program.names import all_unused, unused
 from foldwise.program.node import walk
 from foldwise.program.operations import TEMPORAL, Types, spelt
 from foldwise.program.roles import Roles
@@ -86,8 +86,7 @@ class Scope:
 
     def add(self, outputs: Mapping[str, Expr]) -> None:
         """Adds columns at the end. A name that is taken gets a number."""
-        taken = set(self._added)
-        self._added.update({unused(name, taken): value for name, value in outputs.items()})
+        self._added.update(zip(all_unused(outputs, set(self._added)), outputs.values(), strict=True))
 
     def drop(self, names: Iterable[str]) -> None:
         self._replaced.update({name: {} for name in names})
@@ -116,8 +115,14 @@ class Scope:
         taken = {name for name, outputs in places.items() if outputs is None or name in outputs} | set(role_columns)
         features: dict[str, Expr] = {}
         for name, placed in places.items():
-            for output, value in ({name: state.features[name]} if placed is None else placed).items():
-                features[output if output == name else unused(output, taken)] = value
+            if placed is None:
+                features[name] = state.features[name]
+            elif name in placed:
+                features.update(
+                    {output if output == name else unused(output, taken): x for output, x in placed.items()}
+                )
+            else:
+                features.update(zip(all_unused(placed, taken), placed.values(), strict=True))
         features.update({unused(name, taken): value for name, value in [*appended, *self._added.items()]})
         check_width(len(features))
         notes = (*state.notes, *self._notes)
@@ -133,15 +138,15 @@ class Scope:
                 # Products and sums are built from a block's entries, so its first position stands for it.
                 parents.setdefault(value.args[0].args[0], name)
         inherited: dict[Expr, Lineage] = {}
-        lineage = {}
+        lineage, earlier = {}, self.state.lineage
         for name, value in features.items():
             if before.get(name) is value:
-                lineage[name] = self.state.lineage.get(name, ())
+                lineage[name] = earlier.get(name, ())
                 continue
             whole = value.args[0] if value.op == "pick" and value not in parents else value
             if whole not in inherited:
                 used = [parents[node] for node in walk([whole], parents.__contains__) if node in parents]
-                earlier = dict.fromkeys(entry for parent in used for entry in self.state.lineage.get(parent, ()))
-                inherited[whole] = (*earlier, *((self.step, parent) for parent in used))
+                entries = dict.fromkeys([entry for parent in used for entry in earlier.get(parent, ())])
+                inherited[whole] = (*entries, *[(self.step, parent) for parent in used])
             lineage[name] = inherited[whole] if whole is not value else (*inherited[whole], (self.step, name))
         return lineage

@@ -72,5 +72,5 @@ class ColumnStep(Step):
 
 
 @functools.lru_cache(256)
-def _choices(step: type[Step]) -> dict[str, tuple[Any, ...]]:
+def _choices(step: type) -> dict[str, tuple[Any, ...]]:
     return {option.name: get_args(option.type) for option in fields(step) if get_origin(option.type) is Literal}

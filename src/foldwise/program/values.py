@@ -33,6 +33,9 @@ class Coded:
     distinct: bool = False  # no level is repeated
     complete: bool = False  # every level occurs
 
+    def __len__(self) -> int:
+        return len(self.codes)
+
     def __getitem__(self, rows: slice | Positions) -> "Coded":
         return Coded(self.codes[rows], self.levels, self.distinct)
 
@@ -183,8 +186,10 @@ def positions(value: Value, null: int, dtype: Any = np.intp) -> Positions:
         return (
             take(positions(value.levels, null, dtype), value.codes) if small else positions(plain(value), null, dtype)
         )
-    missing = np.isnan(value)
-    return np.asarray(np.where(missing, null, value) if np.count_nonzero(missing) else value).astype(dtype)
+    with np.errstate(invalid="ignore"):
+        whole = value.astype(dtype)
+    whole[np.isnan(value).nonzero()] = null
+    return whole
 
 
 def blank(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:

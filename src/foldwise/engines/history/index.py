@@ -47,14 +47,14 @@ class Index:
     @classmethod
     def of(cls, reading: Reading, values: Sequence[Value]) -> "Index":
         """`values` are those of the reading's expressions."""
-        from foldwise.engines.history.sorting import sort_events
+        from foldwise.engines.history.sorting import sort_events, sort_ties
 
         keys, columns = values[: len(reading.keys)], values[len(reading.keys) :]
         coded = {column: _ranked(columns[column]) for column in reading.coded}
         numbers = [coded[column][0] if column in coded else plain(x) for column, x in enumerate(columns)]
         time, known, *others = numbers
         grouping = _grouping(keys, len(time))
-        order = _sorted_by(numbers) if reading.ordered else _by_time(time)
+        order = _by_time(time)
         unseen = np.isnan(time) | np.isnan(known)
         if (nulls := _has_null(grouping.levels)).any():
             unseen |= nulls.take(grouping.codes)
@@ -63,6 +63,8 @@ class Index:
         matrix = others[0][None] if len(others) == 1 else np.array(others).reshape(len(others), len(time))
         events = blank((len(order), len(numbers)))
         starts = sort_events(grouping.codes, len(grouping.levels), order, *map(_fixed, (time, known, matrix)), events)
+        if reading.ordered:
+            sort_ties(events, starts)
         levels = {column: found for column, (_, found) in coded.items()}
         return cls(grouping.levels, np.append(starts, starts[-1]), events, levels)
 
@@ -82,6 +84,12 @@ class Index:
         threads = min(pl.thread_pool_size(), len(rows) // _ROWS_A_THREAD)
         in_threads(run, np.split(groups, starts.searchsorted(np.arange(1, threads) * len(rows) // max(threads, 1))))
         return out
+
+    def values_at(self, found: Positions, column: int, out: Floats) -> None:
+        """Writes a column of the events at these positions, and null for the position -1."""
+        if len(self.events):
+            self.events.take(found * self.events.shape[1] + column, out=out, mode="clip")
+        out[np.flatnonzero(found < 0)] = np.nan
 
     def positions_of(self, keys: Levels) -> Positions:
         return self.keys.positions_of(keys) if keys.columns else np.zeros(1, np.intp)
@@ -109,12 +117,6 @@ def _fixed(array: Plain) -> Plain:
 
 def _by_time(times: Floats) -> Positions:
     return np.arange(len(times)) if (times[:-1] <= times[1:]).all() else np.argsort(times)
-
-
-def _sorted_by(columns: Sequence[Floats]) -> Positions:
-    """Null comes first, so among tied events one with a value counts as the later."""
-    frame = pl.DataFrame({str(number): x + 0.0 for number, x in enumerate(columns)}, nan_to_null=True)
-    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.intp)
 
 
 def _ranked(value: Value) -> tuple[Floats, Plain]:

@@ -15,13 +15,13 @@ from foldwise.engines.history.index import Asked, Index
 from foldwise.engines.history.reading import FIRST_VALUE, STATISTICS, TIME, Measure, Reading, Timing, plan_of
 from foldwise.engines.history.serving import Serving
 from foldwise.engines.history.table import Table, table_named
-from foldwise.engines.threads import in_threads
+from foldwise.engines.threads import over_rows
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import Kernel
 from foldwise.program.expression import DAY, moment_at
 from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.times import span_length
-from foldwise.program.values import TEXT, Coded, Floats, Grouping, Positions, Value, plain, positions
+from foldwise.program.values import TEXT, Coded, Floats, Grouping, Positions, Value, blank, plain, positions
 
 if TYPE_CHECKING:
     from foldwise.engines.sql.query import KernelQuery
@@ -49,7 +49,7 @@ class HistoryKernel(Kernel):
             if not self.timing.static:
                 self.check_batch(values, table.end(self.reading), self.allowed(table))
             sorts: list[Callable[[], Any]] = [partial(table.index, self.reading), partial(self.ask, values)]
-            return self.compute(*in_threads(operator.call, sorts))
+            return self.compute(*over_rows(operator.call, sorts, len(values[-1])))
 
     def table_in(self, tables: Mapping[str, Any]) -> Table:
         table = table_named(self.table, tables)
@@ -148,12 +148,16 @@ class Fetch(HistoryKernel):
             self.wanted[0][1] >= FIRST_VALUE and self.reading.values[self.wanted[0][1] - FIRST_VALUE].type is Type.TEXT
         )
 
-    def compute(self, index: Index, asked: Asked) -> Value:
+    def compute(self, index: Index, asked: Any) -> Value:
         found = dict(zip(self.lags, self._positions(index, asked), strict=True))
-        # An extra event of nulls, at position -1, stands for no event.
-        columns = [np.append(index.events[:, column], np.nan).take(found[lag]) for lag, column in self.wanted]
+        columns = blank((len(self.wanted), len(found[self.lags[0]])))
+        fills = [
+            partial(index.values_at, found[lag], column, out)
+            for (lag, column), out in zip(self.wanted, columns, strict=True)
+        ]
+        over_rows(operator.call, fills, columns.shape[1])
         if not self.gives_text:
-            return np.array(columns).T
+            return columns.T
         levels = index.levels[self.wanted[0][1]]
         return Coded(positions(columns[0], null=len(levels)), pa.concat_arrays([levels, pa.nulls(1, TEXT)]))
 
@@ -195,11 +199,17 @@ class Lookup(Fetch):
     def ask(self, values: Sequence[Value]) -> Grouping:
         return Grouping.of(values)
 
+    def compute(self, index: Index, asked: Grouping) -> Value:
+        by_key = super().compute(index, asked)
+        if self.gives_text:
+            return Coded(asked.codes, plain(by_key))
+        return by_key.T.take(asked.codes, axis=1, out=blank((len(self.wanted), len(asked.codes))), mode="clip").T
+
     def _positions(self, index: Index, asked: Grouping) -> list[Positions]:
         _check_unique(index)
         found = index.positions_of(asked.levels)
         first = index.starts[found]
-        return [np.where(index.starts[found + 1] > first, first, -1).take(asked.codes)]
+        return [np.where(index.starts[found + 1] > first, first, -1)]
 
     def _finder(self, tables: Mapping[str, Any]) -> tuple[Serving, Callable[..., Any]]:
         with self.naming():

@@ -1,6 +1,7 @@
 """Stable counting sorts by key, which carry their columns along so that memory is read once and in order.
 
-Each writes the rows listed in `order` into its last arguments, and gives where each of the `groups` starts and the last one ends.
+Those of events and of rows write the rows listed in `order` into their last arguments. They give where each of the
+`groups` starts and the last one ends.
 """
 
 import numpy as np
@@ -29,6 +30,42 @@ def sort_rows(codes: Array, groups: int, order: Array, time: Array, rows: Array,
         place = _take_place(places, codes[row])
         rows[place], moments[place] = row, time[row]
     return places[:-1]
+
+
+@compiled
+def sort_ties(events: Array, starts: Array) -> None:
+    """Puts each group's events of one time in order of their other columns."""
+    for group in range(len(starts) - 1):
+        first = starts[group]
+        for event in range(first + 1, starts[group + 1] + 1):
+            if event == starts[group + 1] or events[event, TIME] != events[first, TIME]:
+                _shell_sort(events, first, event)
+                first = event
+
+
+@inlined
+def _shell_sort(events: Array, start: int, end: int) -> None:
+    gap = end - start
+    while gap > 1:
+        gap = gap * 5 // 11 | 1
+        for event in range(start + gap, end):
+            while event - gap >= start and _is_earlier(events, event, event - gap):
+                for column in range(KNOWN, events.shape[1]):
+                    events[event, column], events[event - gap, column] = (
+                        events[event - gap, column],
+                        events[event, column],
+                    )
+                event -= gap
+
+
+@inlined
+def _is_earlier(events: Array, one: int, other: int) -> bool:
+    """Null comes first, so among tied events one with a value counts as the later."""
+    for column in range(KNOWN, events.shape[1]):
+        a, b = events[one, column], events[other, column]
+        if a != b and (a == a or b == b):
+            return a < b or a != a
+    return False
 
 
 @compiled

@@ -10,7 +10,7 @@ from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.builders import locate, lookup, scatter
 from foldwise.program.expression import Expr
 from foldwise.program.limits import MAX_LEVELS, check_whole, check_width
-from foldwise.program.names import unused
+from foldwise.program.names import all_unused
 from foldwise.program.operations import Type
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns, categorical
@@ -62,8 +62,7 @@ class OneHot(ColumnStep):
         if self.unknown == "error":
             rule = "with unknown='error' it may hold only levels seen in training"
             position = position.require(position < len(groups.levels), rule, shown=x, step=scope.step)
-        taken: set[str] = set()
-        names = [unused(f"{name}_{text}", taken) for text in labels]
+        names = all_unused([f"{name}_{text}" for text in labels])
         return dict(zip(names, scatter(len(names), [(lookup(position, column), 1)]).picks(), strict=True))
 
     def _reference(self, name: str, labels: list[str]) -> int | None:

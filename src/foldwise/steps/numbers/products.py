@@ -10,7 +10,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import entries_of, scatter
 from foldwise.program.expression import Expr, literal
 from foldwise.program.limits import check_whole, check_width
-from foldwise.program.names import unused
+from foldwise.program.names import all_unused, unused
 from foldwise.program.operations import NUMERIC, TEXTUAL, Type
 from foldwise.program.program import Program
 from foldwise.program.scope import Scope
@@ -51,8 +51,7 @@ class Polynomial(Step):
         made: dict[tuple[str, ...], Expr] = {(name,): x for name, x in columns.items()}
         for term in terms:
             made[term] = made[term[:-1]] * columns[term[-1]]
-        taken: set[str] = set()
-        scope.add({unused(_term_name(term), taken): made[term] for term in terms})
+        scope.add(dict(zip(all_unused(map(_term_name, terms)), map(made.__getitem__, terms), strict=True)))
 
     def _terms(self, names: list[str]) -> Iterator[tuple[str, ...]]:
         for degree in range(2, self.degree + 1):
@@ -102,7 +101,7 @@ class Interact(Step):
         taken: set[str] = set()
         for first, *others in product(*parts):
             made = math.prod(others, start=first.scaled(self.scale))
-            outputs |= zip((unused(name, taken) for name in made.names), made.columns(), strict=True)
+            outputs |= zip(all_unused(made.names, taken), made.columns(), strict=True)
         scope.add(outputs)
 
 

@@ -15,7 +15,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.folds import cross_fit, folds_of
 from foldwise.program.limits import check_whole
-from foldwise.program.names import unused
+from foldwise.program.names import all_unused
 from foldwise.program.operations import SCALAR, Type
 from foldwise.program.sample import sample
 from foldwise.program.scope import Scope
@@ -193,5 +193,4 @@ def _names(transform: Transform) -> list[str]:
         names = [f"{transform.described.lower()}{number}" for number in range(transform.width)]
     if hasattr(estimator, "vocabulary_"):
         names = [f"{inputs[0]}_{term}" for term in names]
-    taken: set[str] = set()
-    return [unused(name, taken) for name in names]
+    return all_unused(names)
