@@ -26,6 +26,21 @@ def test_yesterdays_value_is_not_a_leak_but_tomorrows_is(random):
     assert fw.audit(table.with_columns(lead=pl.col("y").shift(-3)), "y", time="day").leaks == ["lead"]
 
 
+def test_the_calendar_of_a_rising_target_is_not_a_copy(random):
+    days = pl.date_range(date(2005, 1, 1), date(2024, 12, 1), "1mo", eager=True)
+    table = pl.DataFrame({"day": days, "year": days.dt.year(), "y": random.uniform(0.1, 1, 240).cumsum()})
+    table = table.with_columns(period=pl.col("year") * 100 + days.dt.month(), cents=pl.col("y") * 100)
+    timed = fw.audit(table.with_columns(number=pl.int_range(240)), "y", time="day")
+    assert (timed.leaks, timed.suspects) == (["cents"], ["number"])
+    untimed = fw.audit(table, "y")
+    assert (untimed.leaks, untimed.suspects) == (["cents"], ["day", "year", "period"])
+
+
+def test_a_year_can_copy_a_target_that_is_a_year(random):
+    built = random.integers(1950, 2020, ROWS)
+    assert fw.audit({"decade": built // 10 * 10}, built).leaks == ["decade"]
+
+
 def test_a_strong_cause_is_not_a_leak(random):
     a, b = random.normal(size=(2, ROWS))
     for y in (a + random.normal(0, 0.1, ROWS), 2 * a * b + random.normal(0, 0.05, ROWS)):

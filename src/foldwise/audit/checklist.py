@@ -53,7 +53,7 @@ _TAXONOMY = [
     (
         "L2",
         "Features that are not legitimate",
-        ("copy", "presence", "formula", "id", "row order"),
+        ("copy", "trend", "presence", "formula", "id", "row order"),
         (),
         "Columns were searched for traces of the target. Only you know whether each is known when you predict.",
         "",

@@ -39,6 +39,15 @@ class Column:
     def is_number(self) -> bool:
         return not (self.is_text or self.is_date)
 
+    @property
+    def is_calendar(self) -> bool:
+        """Whether it holds dates, or numbers such as 2024, 202401 or 20240131."""
+        if not (self.is_number and self.step == 1):
+            return self.is_date
+        values = self.values[self.present]
+        spellings = [(values, 1), np.divmod(values, 100), np.divmod(values // 100, 100)]
+        return any(np.all((year >= 1900) & (year < 2100) & (month >= 1) & (month <= 12)) for year, month in spellings)
+
     @cached_property
     def values(self) -> np.ndarray:
         """Dates count days, and text counts levels in alphabetical order."""

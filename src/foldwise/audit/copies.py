@@ -25,6 +25,7 @@ _ADDED_NOISE_CORRELATION = 0.99
 _DROP = "Drop the column, or rebuild it from what is known before the outcome."
 _ASK = "Find out when the column gets its value. Drop it unless that is before you predict."
 _ENTITY = "If it names an entity, pass it as group=. If it was derived from the outcome, drop it."
+_TREND = "If it is known when you predict, keep it, and give the rows' time as time= so that tests are on later rows."
 
 
 def copies(subject: Subject) -> Iterator[Finding]:
@@ -35,12 +36,30 @@ def copies(subject: Subject) -> Iterator[Finding]:
         if not column.present.all():
             column, target = column.take(column.present), target.take(column.present)
         checks = (_levels_name_classes, _cuts_give_classes) if subject.has_classes else (_same_order, _bands, _noisy)
-        for check in checks:
-            yield from check(column, target)
+        for finding in (finding for check in checks for finding in check(column, target)):
+            yield finding if subject.has_classes else _allowing_for_a_trend(subject, finding)
+
+
+def _allowing_for_a_trend(subject: Subject, finding: Finding) -> Finding:
+    """A target that only ever rises is sorted by every clock, and none of them was made from it."""
+    column = subject.columns[finding.columns[0]]
+    is_calendar = column.is_date or (column.is_calendar and not subject.target.is_calendar)
+    follows_time = subject.time is not None and _rises_with(column, subject.columns[subject.time])
+    is_counter = column.is_number and column.step == 1 and np.ptp(column.values[column.present]) < column.levels
+    if not (is_calendar or (follows_time and is_counter)):
+        return finding
+    verdict: Verdict = "question" if is_calendar and follows_time else "suspect"
+    return Finding(finding.columns, "trend", verdict, f"It seems to count time. {finding.evidence}", _TREND)
+
+
+def _rises_with(column: Column, time: Column) -> bool:
+    both = column.present & time.present
+    column, time = column.take(both), time.take(both)
+    return not _reversals(time.codes, column) and _distinct_pairs(time, column) == time.levels
 
 
 def _finding(column: Column, demonstrated: bool, evidence: str) -> Finding:
-    # A date that orders the target may only be the calendar of a trend.
+    # A date that gives the class may only mark when a rule changed.
     verdict: Verdict = "leak" if demonstrated and not column.is_date else "suspect"
     return Finding((column.name,), "copy", verdict, evidence, _DROP if verdict == "leak" else _ASK)
 

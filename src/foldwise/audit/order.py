@@ -34,7 +34,7 @@ def order(subject: Subject) -> Iterator[Finding]:
 
 def _is_id(subject: Subject, column: Column) -> bool:
     """Distinct in nearly every row, and either a counter, a sorted number or a code of one width."""
-    if column.is_date or column.levels < _LEAST_DISTINCT * len(column.codes):
+    if column.is_calendar or column.levels < _LEAST_DISTINCT * len(column.codes):
         return False
     if column.is_text:
         return not column.series.str.contains(" ", literal=True).any()
