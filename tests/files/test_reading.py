@@ -215,6 +215,18 @@ def test_a_workbook_with_notes_a_title_and_mixed_cells(tmp_path):
         read_table(tmp_path / "t.xlsx", ReadOptions(sheet="data1"))
 
 
+@pytest.mark.parametrize("unformatted", [(), (4,), range(0, 20, 2)])
+def test_serial_numbers_among_date_cells_are_dates(tmp_path, unformatted):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as workbook:
+        sheet, as_date = workbook.add_worksheet(), workbook.add_format({"num_format": "dd/mm/yyyy"})
+        sheet.write_row(0, 0, ["day", "salary"])
+        for row in range(20):
+            sheet.write(row + 1, 0, 45292 + row, None if row in unformatted else as_date)
+            sheet.write(row + 1, 1, 45292 + row)
+    expected = {"day": [datetime(2024, 1, day) for day in range(1, 21)], "salary": range(45292, 45312)}
+    assert_frame_equal(read_table(tmp_path / "t.xlsx"), pl.DataFrame(expected))
+
+
 def test_a_pattern_joins_files_by_column_name(tmp_path):
     (tmp_path / "part [1].csv").write_text("a,b\n1,x\n")
     (tmp_path / "part [2].csv").write_text("B;A\ny;2\n")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from foldwise.cli.files.options import ReadOptions
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 
 _LARGEST_EXACT_INTEGER = 2**53
+_DATE_CELL = r"^\d{4}-\d\d-\d\d \d\d:"
+_LEAST_DATE_SHARE = 0.25
+_NEAR = timedelta(days=366)
 
 
 def read_sheet(path: Path, options: ReadOptions, expected: Collection[str]) -> pl.DataFrame:
@@ -26,7 +30,8 @@ def read_sheet(path: Path, options: ReadOptions, expected: Collection[str]) -> p
         typed = _cells(workbook, sheet, skipped)
         text = text.slice(skipped)
         if any(column.dtype == pl.String and _numbers(column).count() for column in typed):
-            text = pl.DataFrame(list(map(_in_full_precision, text, _cells(workbook, sheet, skipped, dtypes="float"))))
+            numbers, dates = (_cells(workbook, sheet, skipped, dtypes) for dtypes in ("float", "datetime"))
+            text = pl.DataFrame(list(map(_in_full_precision, map(_with_serials_as_dates, text, dates), numbers)))
     except fastexcel.FastExcelError as error:
         raise FoldwiseError(f"It is not a readable workbook ({str(error).splitlines()[0]}).") from None
     columns = [_column(*cells).alias(name) for name, *cells in zip(names, typed, text, strict=True)]
@@ -54,6 +59,15 @@ def _cells(workbook: Any, sheet: str, skipped: int = 0, dtypes: str | None = Non
 
 def _numbers(text: pl.Series) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
+
+
+def _with_serials_as_dates(text: pl.Series, as_dates: pl.Series) -> pl.Series:
+    """A cell that has lost its date format shows a number such as 45322. The date cells around it say what it is."""
+    dated = as_dates.filter(text.str.contains(_DATE_CELL)).drop_nulls().sort()
+    if dated.is_empty() or len(dated) < _LEAST_DATE_SHARE * text.count():
+        return text
+    is_serial = _numbers(text).is_not_null() & as_dates.is_between(dated[0] - _NEAR, dated[-1] + _NEAR)
+    return as_dates.dt.to_string("%F %T").zip_with(is_serial.fill_null(False), text).alias(text.name)
 
 
 def _in_full_precision(text: pl.Series, numbers: pl.Series) -> pl.Series:
