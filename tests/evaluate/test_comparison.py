@@ -159,3 +159,27 @@ def test_the_lock_ignores_labels_and_seeds_and_follows_roles():
     assert not set(grouped.X["person"]) & set(grouped.test_inputs["person"])
     timed = fw.Holdout(rows, Y, fw.Recipe(time="day", horizon="10d"), test_from="2024-03-11")
     assert (timed.X["day"].max(), timed.test_inputs["day"].min()) == (date(2024, 2, 29), date(2024, 3, 11))
+
+
+@pytest.mark.parametrize(("lifetime", "least_locked"), [(1, 0.19), (10, 0.15), (100, 0.08)])
+def test_a_holdout_by_time_and_group_wastes_few_rows(lifetime, least_locked):
+    random = np.random.default_rng(0)
+    person = np.arange(4_000) % 200
+    day = random.integers(0, 101 - lifetime, 200)[person] + random.integers(0, lifetime, 4_000)
+    holdout = fw.Holdout({"person": person, "day": day}, person % 2, fw.Recipe(time="day", group="person"))
+    train, test = holdout.X, holdout.test_inputs
+    assert not set(train["person"]) & set(test["person"])
+    assert train["day"].max() < test["day"].min()
+    assert test.height >= least_locked * 4_000
+    assert test.height / (test.height + train.height) == pytest.approx(0.2, abs=0.04)
+
+
+def test_rows_that_share_an_id_stay_together_and_unique_ids_change_nothing():
+    def tests(ids):
+        return [test.tolist() for _, test in fw.splitter(fw.Recipe(id="id")).split(pl.DataFrame({"id": ids}))]
+
+    plain = [test.tolist() for _, test in fw.splitter(fw.Recipe()).split(np.zeros((40, 1)))]
+    assert tests(np.arange(40)[::-1]) == tests([*"abcde", *[None] * 35]) == plain
+    for test in tests([*range(20), *range(20), *[None] * 10]):
+        assert {row for row in test if row < 20} == {row - 20 for row in test if 20 <= row < 40}
+        assert sum(row >= 40 for row in test) < 10

@@ -50,7 +50,7 @@ class Holdout:
     """Splits a table without reading its labels. Work with `holdout.X` and `holdout.y`, then `score` one candidate.
 
     Args:
-        roles: A recipe whose `time`, `horizon` and `group` decide the split: the latest rows, or whole groups.
+        roles: A recipe whose roles decide the split: the latest rows, or whole groups.
         share: About how much to lock away. Unless there is a time, it is rounded to one part in a whole number.
         test: A table of test rows, with its own column y, in place of a split.
         test_from: The first time of the test rows.
@@ -163,17 +163,20 @@ def _split(frame: pl.DataFrame, roles: Splitter, share: float, test_from: Any) -
     """Which rows train and which are locked. Rows that would tie the two together are neither."""
     if not 0 < share <= 0.5:
         raise FoldwiseError(f"The share of test rows must be above 0 and at most 0.5, not {share}.")
-    if roles.time is None and test_from is not None:
-        raise FoldwiseError("Testing from a date needs a time column.")
-    train = locked = np.ones(frame.height, bool)
-    if roles.time is None or roles.group is not None:
+    if roles.time is None:
+        if test_from is not None:
+            raise FoldwiseError("Testing from a date needs a time column.")
         locked = replace(roles, n_splits=round(1 / share)).folds(frame) == 0
-        train = ~locked
-    if roles.time is not None:
-        times, known = roles.times(frame)
-        is_number = frame[roles.time].dtype.is_numeric()
-        start = np.quantile(times, 1 - share, method="higher") if test_from is None else _time(test_from, is_number)
-        train, locked = train & (known < start), locked & (times >= start)
+        return ~locked, locked
+    times, known = roles.times(frame)
+    is_number = frame[roles.time].dtype.is_numeric()
+    start = np.quantile(times, 1 - share, method="higher") if test_from is None else _time(test_from, is_number)
+    train, locked = known < start, times >= start
+    if roles.group is not None:
+        # A group with rows on both sides gives up one side. Half and half keeps the sides in proportion.
+        groups, is_tested = roles.units(frame), replace(roles, n_splits=2).folds(frame) == 0
+        locked &= is_tested | ~np.isin(groups, groups[train])
+        train &= ~np.isin(groups, groups[locked])
     if not (train.any() and locked.any()):
         raise FoldwiseError(
             f"Splitting by {roles.time!r} leaves {train.sum():,} rows to train and {locked.sum():,} to test."
@@ -202,8 +205,7 @@ def _matching(frame: pl.DataFrame, where: pl.Expr) -> Any:
 
 def _bootstrap(metric: Metric, rows: Examples, expected: Floats, model: Model) -> float:
     """Resamples whole groups, if there are any."""
-    group, random = model.recipe.group, np.random.default_rng(0)
-    units = rows.frame[group].rank("dense").fill_null(0).to_numpy() if group else np.arange(len(rows))
+    units, random = splitter(model.recipe).units(rows.frame), np.random.default_rng(0)
     weights = (rows.weights * random.poisson(size=units.max() + 1)[units] for _ in range(_RESAMPLES))
     return float(np.nanstd([metric(replace(rows, weight=weight), expected, model.threshold) for weight in weights]))
 

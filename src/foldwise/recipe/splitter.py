@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from foldwise.engines.frames import open_frame
+from foldwise.engines.frames import open_frame, to_polars
 from foldwise.errors import FoldwiseError
 from foldwise.program.operations import Type
 from foldwise.program.roles import Span
@@ -15,6 +15,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.step import Step
 from foldwise.program.times import span_length, time_of
 from foldwise.program.values import Floats, Grouping, Positions, plain
+from foldwise.recipe.outcome import column_of
 from foldwise.recipe.recipe import Recipe
 from foldwise.steps.dates.parts import ParseDates
 
@@ -25,7 +26,7 @@ def splitter(recipe: Any, n_splits: int = 5) -> "Splitter":
     """The `cv=` for a recipe, or for a pipeline that starts with one. Splits never depend on labels.
 
     With `time`, each split tests a later block and trains on the rows whose labels were known before it. With `group`,
-    no group is on both sides. Otherwise rows are shuffled.
+    no group is on both sides. Otherwise rows are shuffled, and those that share an `id` stay together.
     """
     recipe = recipe[0] if isinstance(recipe, Pipeline) else recipe
     if not isinstance(recipe, Recipe):
@@ -33,7 +34,7 @@ def splitter(recipe: Any, n_splits: int = 5) -> "Splitter":
     parsing = tuple(
         step for step in recipe.steps if recipe.time and isinstance(step, ParseDates) and step.columns == recipe.time
     )
-    return Splitter(n_splits, recipe.time, recipe.horizon, recipe.group, recipe.seed, parsing)
+    return Splitter(n_splits, recipe.time, recipe.horizon, recipe.group, recipe.id, recipe.seed, parsing)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Splitter:
     time: str | None = None
     horizon: Span | None = None
     group: str | None = None
+    id: str | None = None
     seed: int = 0
     parsing: tuple[Step, ...] = ()  # the recipe's own way to read the time column, if it is text
 
@@ -57,20 +59,26 @@ class Splitter:
         return self._forward(X)
 
     def folds(self, X: Any) -> Positions:
-        """Each row's fold, ignoring time: groups, or else rows, are shuffled and dealt out in turn."""
-        if self.group is None:
-            codes = np.arange(count := open_frame(X).height)
-        else:
-            grouping = Grouping.of([_role_values(X, Recipe([_Group(name="group")], group=self.group))[0]])
-            # Ranked by value, so that the folds do not depend on the order of the rows.
-            order = grouping.occurring[grouping.levels.take(grouping.occurring).order()]
-            rank = np.zeros(len(grouping.levels), np.intp)
-            rank[order] = np.arange(count := len(order))
-            codes = rank[grouping.codes]
-        if count < self.n_splits:
-            unit = f"groups of {self.group!r}" if self.group else "rows"
+        """Each row's fold, ignoring time: the units are shuffled and dealt out in turn."""
+        units = self.units(X)
+        if (count := units.max(initial=-1) + 1) < self.n_splits:
+            unit = f"groups of {self.group or self.id!r}" if self.group or count < len(units) else "rows"
             raise FoldwiseError(f"There are {count} {unit}, too few for {self.n_splits} folds.")
-        return (np.random.default_rng(self.seed).permutation(count) % self.n_splits)[codes]
+        return (np.random.default_rng(self.seed).permutation(count) % self.n_splits)[units]
+
+    def units(self, X: Any) -> Positions:
+        """A number from 0 for each row, shared by the rows that must stay on one side of a split."""
+        if self.group is not None:
+            return _ranks(X, self.group)
+        # With a time, one id at many times is usual, and the split by time already keeps the test honest.
+        if self.id is None or self.time is not None:
+            return np.arange(open_frame(X).height)
+        ids = column_of(to_polars(X), self.id, "id")
+        is_alone = (ids.is_null() | ids.is_unique()).to_numpy()
+        if is_alone.all():
+            return np.arange(len(ids))
+        ranks = np.where(is_alone, len(ids) + np.arange(len(ids)), _ranks(X, self.id))
+        return np.unique(ranks, return_inverse=True)[1]
 
     def times(self, X: Any) -> tuple[Floats, Floats]:
         """Each row's time, and when its label became known, as numbers."""
@@ -112,6 +120,15 @@ class _Group(Step):
     async def fit(self, scope: Scope) -> None:
         scope.drop(scope.state.features)
         scope.add({"role": scope.column(str(scope.roles.group))})
+
+
+def _ranks(X: Any, column: str) -> Positions:
+    """Each row's value as its rank among the distinct ones, so that folds do not depend on the order of the rows."""
+    grouping = Grouping.of([_role_values(X, Recipe([_Group(name="group")], group=column))[0]])
+    order = grouping.occurring[grouping.levels.take(grouping.occurring).order()]
+    rank = np.zeros(len(grouping.levels), np.intp)
+    rank[order] = np.arange(len(order))
+    return rank[grouping.codes]
 
 
 def _role_values(X: Any, recipe: Recipe) -> tuple[Any, Type | None]:
