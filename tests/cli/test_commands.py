@@ -120,6 +120,28 @@ def test_finalize_spends_the_test_rows_once(foldwise):
     assert "optimistic" in foldwise("finalize run")
 
 
+def test_fit_replaces_a_finalized_model_or_a_strangers_file_only_by_force(foldwise):
+    foldwise(FIT)
+    foldwise("finalize run")
+    final = Path("run/model.fw").read_bytes()
+    assert "finalized model" in foldwise(FIT, exits=2)
+    assert Path("run/model.fw").read_bytes() == final
+    assert "already been scored" in foldwise(f"{FIT} --force")
+    assert summary()["test"] is None
+    fw.save(fw.load("run"), "model.fw")
+    assert "holds a model.fw" in foldwise(f"{FIT} --out .", exits=2)
+
+
+def test_rows_that_share_an_id_cannot_flatter_the_score(foldwise):
+    random = np.random.default_rng(0)
+    once = pl.DataFrame({"id": range(150), "x": random.normal(size=150), "bought": random.integers(2, size=150)})
+    pl.concat([once] * 8).write_csv("people.csv")
+    assert "--id 'id' repeats" in foldwise(FIT.replace("linear", "trees"))
+    assert summary()["score"] < 0.7
+    foldwise("finalize run")
+    assert summary()["test"]["score"] < 0.8
+
+
 def test_a_leak_is_left_out_and_named_unless_kept(foldwise):
     TABLE.with_columns(receipt=pl.col("bought").replace({"yes": "sent", "no": "none_due"})).write_csv("people.csv")
     assert json.loads(foldwise("audit people.csv --target bought --json", exits=1))["leaks"] == ["receipt"]

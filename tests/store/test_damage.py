@@ -85,7 +85,7 @@ def test_a_truncated_file(path, kept):
 
 
 def test_a_missing_file(path):
-    with pytest.raises(fw.FoldwiseError, match="No such file"):
+    with pytest.raises(fw.FoldwiseError, match="There is no file"):
         fw.load(path)
 
 

@@ -62,6 +62,7 @@ def fit(
     problem: Problem,
     *,
     out: Annotated[str, Option(help="The folder to write.", metavar="FOLDER")] = "run",
+    force: Annotated[bool, Option("--force", help="Replace a finalized model in that folder.")] = False,
     plan: Plan,
     tables: Tables,
     timing: Timing,
@@ -74,7 +75,7 @@ def fit(
     from foldwise.cli.fitting import fit_run
     from foldwise.cli.study import Settings
 
-    fit_run(Settings(data, problem, plan, tables, timing, reading), out)
+    fit_run(Settings(data, problem, plan, tables, timing, reading), out, force)
 
 
 @command

@@ -30,9 +30,7 @@ def finalize_run(folder: str, force: bool, trusted: list[str]) -> None:
     holdout = study.holdout
     holdout.spent = run_folder.spent_on(holdout.fingerprint, run)
     classes: list[Any] = [value for value in study.names.values() if isinstance(value, type)]
-    model, _ = load_model(
-        Path(run) / run_folder.MODEL, trusted=[*trusted, *classes], tables=study.roles.tables, functions=study.names
-    )
+    model, _ = load_model(run, trusted=[*trusted, *classes], tables=study.roles.tables, functions=study.names)
     try:
         found = holdout.score_fitted(model, metric=contents.metric, force=force)
     except AlreadySpent as error:

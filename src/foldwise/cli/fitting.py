@@ -36,11 +36,9 @@ _SHOWN_EFFECTS = 20
 _SHOWN_COLUMNS = 5
 
 
-def fit_run(settings: Settings, out: str) -> None:
+def fit_run(settings: Settings, out: str, force: bool) -> None:
     started, plan = time.perf_counter(), settings.plan
-    run_folder.check_folder(out)
-    if run_folder.is_finalized(out):
-        note(f"{out} holds a finalized model, which this run will replace. To keep it, stop and pass another --out.")
+    run_folder.check_folder(out, force)
     study = Study(settings)
     saved, examples = settings.saved(), _checked_examples(study)
     rows = _row_counts(study, examples)
@@ -72,6 +70,7 @@ def fit_run(settings: Settings, out: str) -> None:
             settings=saved | {"fingerprint": study.holdout.fingerprint},
         )
         contents.seconds = round(time.perf_counter() - started, 1)
+        run_folder.check_folder(out, force)  # it may have been finalized meanwhile
         written = run_folder.publish(
             out, model, study.spelling, contents, run_folder.recipes(out, contents.code, plan.recipe)
         )
@@ -142,12 +141,13 @@ def _compare(study: Study, models: dict[str, Model], task: str) -> Comparison:
 
 
 def _usual_folds(study: Study) -> int:
-    """A table of a few snapshots has too few dates for the usual number."""
-    if study.roles.time is None:
-        return _FOLDS
-    labelled = study.holdout.X.filter(study.holdout.X[study.target].is_not_null())
-    times, known = fw.splitter(study.roles).times(labelled)
-    return int(np.clip(len(np.unique(times[times > known.min()])), 2, _FOLDS))
+    """A table may have too few dates or groups for the usual number."""
+    labelled, splitter = study.holdout.X.filter(study.holdout.X[study.target].is_not_null()), fw.splitter(study.roles)
+    most = splitter.units(labelled).max() + 1
+    if splitter.time is not None:
+        times, known = splitter.times(labelled)
+        most = min(most, len(np.unique(times[times > known.min()])))
+    return int(np.clip(most, 2, _FOLDS))
 
 
 def _without_suspects(study: Study, comparison: Comparison, audit: Audit) -> dict[str, Any] | None:
@@ -205,6 +205,11 @@ def _warnings(
         yield f"Without the suspects, {listed(suspects['columns'])}, the score is {spelt(suspects['score'])}."
     if not comparison.beats_constant:
         yield "No model is clearly better than predicting a constant."
+    if not study.roles.group and (ids := fw.splitter(study.roles).units(examples.frame).max() + 1) < len(examples):
+        yield (
+            f"--id {study.roles.id!r} repeats: {len(examples):,} rows have {ids:,} values. Rows that share one "
+            "stayed on one side of every split, as with --group."
+        )
     if is_chosen_from_data(study.settings.plan.recipe):
         yield "This recipe's steps were chosen from training rows. If from these, the score may be optimistic."
     if run_folder.spent_on(study.holdout.fingerprint, out):

@@ -43,7 +43,7 @@ class Plan:
     quick: Annotated[bool, _flag("Skip the search for new features.", None, "--quick")] = False
     keep_leak: Annotated[list[str] | None, _flag("Keep columns that the audit calls leaks.", "COLUMNS")] = None
     threshold: Annotated[str | None, _flag("top:10%, recall:0.8, precision:0.9, f1 or a probability.", "RULE")] = None
-    folds: Annotated[int | None, Option(help="By default 5, or as many as --time allows.", metavar="N", min=2)] = None
+    folds: Annotated[int | None, Option(help="By default 5, or as many as the data allows.", metavar="N", min=2)] = None
     seed: Annotated[int, Option(help="For folds and samples; never for the test rows.", metavar="N", min=0)] = 0
     jobs: Annotated[int | None, Option(help="Processes that fit folds; by default as pays.", metavar="N", min=1)] = None
 

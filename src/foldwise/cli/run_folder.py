@@ -13,13 +13,16 @@ from foldwise.program.names import unused
 from foldwise.recipe.model import Model
 from foldwise.report.contents import Contents
 from foldwise.report.page import render
+from foldwise.store.file import MODEL
 
-MODEL, RECIPE, SUMMARY, REPORT, LEDGER = "model.fw", "recipe.py", "summary.json", "report.html", "holdout.json"
+RECIPE, SUMMARY, REPORT, LEDGER = "recipe.py", "summary.json", "report.html", "holdout.json"
 Ledger = dict[str, list[str]]  # for each set of test rows, the candidates that it has scored
 
 
-def check_folder(folder: str) -> None:
-    """Refuses now what could not be written after the work."""
+def check_folder(folder: str, force: bool) -> None:
+    """Refuses a folder that cannot be written, or in which a run would replace more than an unfinished run."""
+    if not force and (held := _worth_keeping(folder)):
+        raise FoldwiseError(f"{folder} holds {held}. Pass another --out, or --force to replace it.")
     with publishing(folder):
         pass
 
@@ -65,10 +68,11 @@ def read_contents(folder: str) -> Contents:
         raise FoldwiseError(f"{path} is damaged, or was not written by this version. Run fit again.") from None
 
 
-def is_finalized(folder: str) -> bool:
+def _worth_keeping(folder: str) -> str | None:
     with suppress(FoldwiseError):
-        return read_contents(folder).test is not None
-    return False
+        return "a finalized model" if read_contents(folder).test else None
+    found = (name for name in (MODEL, SUMMARY, REPORT) if (Path(folder).expanduser() / name).exists())
+    return next((f"a {name} that is not part of a readable run" for name in found), None)
 
 
 def spent_on(fingerprint: str, folder: str) -> list[str]:

@@ -13,7 +13,7 @@ from foldwise.cli.files.models import KINDS
 from foldwise.cli.files.paths import files_of
 from foldwise.cli.options import Reading, Tables
 from foldwise.cli.terminal import note
-from foldwise.errors import FoldwiseError, did_you_mean, listed
+from foldwise.errors import FoldwiseError, listed
 from foldwise.recipe.bind import bind, tables_needed
 from foldwise.recipe.model import Model, beside, streamed
 from foldwise.recipe.recipe import Recipe
@@ -23,14 +23,9 @@ class Served:
     def __init__(
         self, path: str, tables: Tables, reading: Reading, trusted: list[str] | None, functions: str | None
     ) -> None:
-        file = Path(path).expanduser()
-        self.path = file = file / "model.fw" if file.is_dir() else file
-        if not file.exists():
-            neighbours = sorted(str(found) for pattern in ("*.fw", "*/*.fw") for found in file.parent.glob(pattern))
-            raise FoldwiseError(f"There is no file {file}.{did_you_mean(str(file), neighbours)}")
         names = run_python(functions) if functions else {}
-        self.loaded, self.like = load_model(file, trusted=trusted or (), functions=names)
-        self.tables, self.reading = tables, reading
+        self.loaded, self.like = load_model(path, trusted=trusted or (), functions=names)
+        self.path, self.tables, self.reading = path, tables, reading
 
     def predict(self, data: str, out: str, reasons: int, keep: list[str] | None) -> None:
         rows = self._rows(data, out)

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.errors import FoldwiseError
+from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.recipe.bind import bind
 from foldwise.recipe.model import Model
 from foldwise.recipe.recipe import Recipe
@@ -19,6 +19,8 @@ from foldwise.store.checks import check_model, check_recipe
 from foldwise.store.classes import estimator_state, make_estimator, name_of
 from foldwise.store.decoding import decode
 from foldwise.store.encoding import encode
+
+MODEL = "model.fw"  # its name in the folder of a run
 
 
 def save(fitted: Recipe | Pipeline, path: str | os.PathLike[str]) -> None:
@@ -49,14 +51,21 @@ def load(
     """Reads a `Recipe`, or a `Model` if a pipeline was saved. No code from the file is run.
 
     Args:
+        path: A saved file, or a folder that `foldwise fit` wrote.
         tables: The tables that history steps read, by name, as for `fw.bind`.
         trusted: Classes, or their full names, that the file may use beyond those known to be plain data.
         functions: Your functions that the recipe calls, by name.
     """
     given = [trusted] if isinstance(trusted, str | type) else trusted
     by_name = {name_of(entry) if isinstance(entry, type) else entry: entry for entry in given}
+    if Path(path).expanduser().is_dir():
+        path = Path(path) / MODEL
     try:
         file = Path(path).expanduser().open("rb")
+    except FileNotFoundError:
+        folder = Path(path).expanduser().parent
+        neighbours = sorted(str(found) for pattern in ("*.fw", "*/*.fw") for found in folder.glob(pattern))
+        raise FoldwiseError(f"There is no file {path}.{did_you_mean(str(path), neighbours)}") from None
     except OSError as error:
         raise FoldwiseError(f"Cannot load {path}: {error.strerror}.") from None
     try:
