@@ -236,6 +236,13 @@ def test_help_imports_no_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "[]"
 
 
+def test_audit_imports_no_scikit_learn():
+    code = "import sys; from foldwise.cli.app import app; app(standalone_mode=False); print('sklearn' in sys.modules)"
+    line = "audit people.csv --target bought"
+    ended = subprocess.run([sys.executable, "-c", code, *line.split()], capture_output=True, text=True, check=True)
+    assert ended.stdout.split()[-1] == "False"
+
+
 def test_adult_reaches_its_score(foldwise):
     foldwise(f"fit {table_path('adult.parquet')} --target class --quick --model linear --folds 2 --jobs 1")
     assert summary()["score"] >= 0.905

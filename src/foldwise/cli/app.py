@@ -1,17 +1,22 @@
 """The commands: what each takes, and which function does its work."""
 
 import functools
-from collections.abc import Callable
-from typing import Annotated, Any
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from foldwise import __version__
 from foldwise.cli import FINDINGS, MISTAKE
-from foldwise.cli.options import Functions, Plan, Problem, Reading, Tables, Timing, Trusted, ungrouped
+from foldwise.cli.options import Loading, Plan, Problem, Reading, Tables, Timing, Trusted, ungrouped
 from foldwise.cli.terminal import in_flags
 from foldwise.errors import FoldwiseError
+
+if TYPE_CHECKING:
+    from foldwise.cli.serving import Served
 
 # Plain help: Rich's would take longer to import than all the rest.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,6 +48,24 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return app.command()(run)
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports make many objects that last until exit, which the collector would otherwise search many times."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _served(model: str, tables: Tables, loading: Loading, reading: Reading) -> "Served":
+    with _importing():
+        from foldwise.cli.serving import Served
+
+    return Served(model, tables, loading, reading)
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         typer.echo(f"foldwise {__version__}")
@@ -72,8 +95,9 @@ def fit(
 
     Test rows are locked away first. Writes model.fw, recipe.py, summary.json and report.html.
     """
-    from foldwise.cli.fitting import fit_run
-    from foldwise.cli.study import Settings
+    with _importing():
+        from foldwise.cli.fitting import fit_run
+        from foldwise.cli.study import Settings
 
     fit_run(Settings(data, problem, plan, tables, timing, reading), out, force)
 
@@ -85,7 +109,8 @@ def finalize(
     trusted: Trusted = None,
 ) -> None:
     """Score the locked test rows once, then refit on all rows."""
-    from foldwise.cli.finalizing import finalize_run
+    with _importing():
+        from foldwise.cli.finalizing import finalize_run
 
     finalize_run(run, force, trusted or [])
 
@@ -99,14 +124,11 @@ def predict(
     reasons: Annotated[int, Option(help="Add each row's largest contributions.", metavar="N", min=0)] = 0,
     keep: Keep = None,
     tables: Tables,
-    trusted: Trusted = None,
-    functions: Functions = None,
+    loading: Loading,
     reading: Reading,
 ) -> None:
     """Write a prediction for each row of a table."""
-    from foldwise.cli.serving import Served
-
-    Served(model, tables, reading, trusted, functions).predict(data, out, reasons, keep)
+    _served(model, tables, loading, reading).predict(data, out, reasons, keep)
 
 
 @command
@@ -117,14 +139,11 @@ def transform(
     out: OutFile = "features.parquet",
     keep: Keep = None,
     tables: Tables,
-    trusted: Trusted = None,
-    functions: Functions = None,
+    loading: Loading,
     reading: Reading,
 ) -> None:
     """Write the features of each row of a table."""
-    from foldwise.cli.serving import Served
-
-    Served(model, tables, reading, trusted, functions).transform(data, out, keep)
+    _served(model, tables, loading, reading).transform(data, out, keep)
 
 
 @command
@@ -134,17 +153,14 @@ def check(
     *,
     json: Json = False,
     tables: Tables,
-    trusted: Trusted = None,
-    functions: Functions = None,
+    loading: Loading,
     reading: Reading,
 ) -> None:
     """Compare new rows with the training rows.
 
     Exits with 1 if a column has shifted.
     """
-    from foldwise.cli.serving import Served
-
-    if Served(model, tables, reading, trusted, functions).check(data, json):
+    if _served(model, tables, loading, reading).check(data, json):
         raise typer.Exit(FINDINGS)
 
 
@@ -158,9 +174,7 @@ def sql(
     trusted: Trusted = None,
 ) -> None:
     """Print a model, or its features, as one SELECT."""
-    from foldwise.cli.serving import Served
-
-    typer.echo(Served(model, Tables(), Reading(), trusted, None).sql(source, dialect, features))
+    typer.echo(_served(model, Tables(), Loading(trusted), Reading()).sql(source, dialect, features))
 
 
 @command
@@ -176,7 +190,8 @@ def audit(
 
     Exits with 1 if it finds one.
     """
-    from foldwise.cli.inspecting import audit_table
+    with _importing():
+        from foldwise.cli.inspecting import audit_table
 
     if audit_table(data, problem, reading, json, strict):
         raise typer.Exit(FINDINGS)
@@ -198,7 +213,8 @@ def snapshots(
     reading: Reading,
 ) -> None:
     """Turn events into a table of entity, date and label."""
-    from foldwise.cli.inspecting import write_snapshots
+    with _importing():
+        from foldwise.cli.inspecting import write_snapshots
 
     write_snapshots(
         events, reading, out, by, time, where, every=every, horizon=horizon, label=label, start=start, end=end

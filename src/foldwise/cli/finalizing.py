@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from foldwise.cli import run_folder
-from foldwise.cli.files import load_model
+from foldwise.cli.models import load_model
 from foldwise.cli.study import Settings, Study
 from foldwise.cli.terminal import working
 from foldwise.errors import FoldwiseError

@@ -3,20 +3,16 @@
 import json
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 import foldwise as fw
+from foldwise.audit.findings import Audit
 from foldwise.cli.arguments import column_for, columns_for, condition, span
-from foldwise.cli.files import read_table, read_with_spelling, write_table
+from foldwise.cli.files import check_output, read_like, read_table, read_with_spelling, write_table
 from foldwise.cli.options import Problem, Reading
-from foldwise.cli.serving import check_output
-from foldwise.cli.study import read_like
 from foldwise.cli.terminal import in_flags
-
-if TYPE_CHECKING:
-    from foldwise.audit.findings import Audit
 
 
 def audit_table(data: str, problem: Problem, reading: Reading, as_json: bool, strict: bool) -> bool:
@@ -25,7 +21,7 @@ def audit_table(data: str, problem: Problem, reading: Reading, as_json: bool, st
     target = column_for("--target", problem.target, frame.columns)
     roles = {"time": problem.time, "group": problem.group, "id": problem.id}
     options = {role: name and column_for(f"--{role}", name, frame.columns) for role, name in roles.items()}
-    test = read_like(problem.test, _without(frame, [target]), spelling, reading) if problem.test else None
+    test = read_like(problem.test, _without(frame, [target]), spelling, reading.options()) if problem.test else None
     if problem.where:
         frame = frame.filter(condition(problem.where, frame))
     dropped = set(columns_for("--drop", problem.drop, frame.columns)) - {target, *options.values()}
@@ -37,7 +33,7 @@ def audit_table(data: str, problem: Problem, reading: Reading, as_json: bool, st
 
 def audit_of(
     frame: pl.DataFrame, target: str, test: pl.DataFrame | None, unread: Collection[Any], options: dict[str, Any]
-) -> "Audit":
+) -> Audit:
     test = None if test is None else _without(test, [target, *unread])
     found = fw.audit(_without(frame, unread), target, test=test, **options)
     return replace(found, findings=[replace(finding, fix=in_flags(finding.fix)) for finding in found.findings])

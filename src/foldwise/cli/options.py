@@ -3,9 +3,12 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from foldwise.cli.files import ReadOptions
 
 
 def _flag(help: str, metavar: str | None = None, *names: str) -> Any:
@@ -59,12 +62,12 @@ class Reading:
     sheet: Annotated[str | None, _flag("The sheet of a workbook.", "NAME")] = None
     encoding: Annotated[str, Option(help="Of text files.", metavar="NAME")] = "utf-8"
 
-    def options(self) -> Any:
+    def options(self) -> "ReadOptions":
         from foldwise.cli.files import ReadOptions
 
         return ReadOptions(**{name: value for name, value in vars(self).items() if value is not None})
 
-    def for_tables(self) -> Any:
+    def for_tables(self) -> "ReadOptions":
         """The options about spelling apply to other tables too. Those about the main file's layout do not."""
         return Reading(None, self.decimal, self.date_format, self.missing, encoding=self.encoding).options()
 
@@ -84,7 +87,12 @@ class Timing:
 
 
 Trusted = Annotated[list[str] | None, _flag("A class that the model file may use. Repeatable.", "CLASS")]
-Functions = Annotated[str | None, _flag("Run this Python file for functions that the recipe calls.", "FILE")]
+
+
+@dataclass
+class Loading:
+    trusted: Trusted = None
+    functions: Annotated[str | None, _flag("Run this Python file for functions that the recipe calls.", "FILE")] = None
 
 
 def ungrouped(command: Callable[..., None]) -> tuple[inspect.Signature, Callable[[dict[str, Any]], dict[str, Any]]]:

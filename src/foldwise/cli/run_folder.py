@@ -7,7 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from foldwise.atomic import publishing
-from foldwise.cli.files import Spelling, save_model
+from foldwise.cli.files import Spelling
+from foldwise.cli.models import save_model
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.names import unused
 from foldwise.recipe.model import Model

@@ -2,29 +2,24 @@
 
 import copy
 import json
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from foldwise.cli.arguments import columns_for, pairs, run_python
-from foldwise.cli.files import Like, check_writable, load_model, scan_table, write_table
-from foldwise.cli.files.models import KINDS
-from foldwise.cli.files.paths import files_of
-from foldwise.cli.options import Reading, Tables
+from foldwise.cli.files import Like, check_output, scan_table, write_table
+from foldwise.cli.models import KINDS, load_model
+from foldwise.cli.options import Loading, Reading, Tables
 from foldwise.cli.terminal import note
 from foldwise.errors import FoldwiseError, listed
-from foldwise.recipe.bind import bind, tables_needed
+from foldwise.recipe.bind import bind, recipe_of, tables_needed
 from foldwise.recipe.model import Model, beside, streamed
-from foldwise.recipe.recipe import Recipe
 
 
 class Served:
-    def __init__(
-        self, path: str, tables: Tables, reading: Reading, trusted: list[str] | None, functions: str | None
-    ) -> None:
-        names = run_python(functions) if functions else {}
-        self.loaded, self.like = load_model(path, trusted=trusted or (), functions=names)
+    def __init__(self, path: str, tables: Tables, loading: Loading, reading: Reading) -> None:
+        names = run_python(loading.functions) if loading.functions else {}
+        self.loaded, self.like = load_model(path, trusted=loading.trusted or (), functions=names)
         self.path, self.tables, self.reading = path, tables, reading
 
     def predict(self, data: str, out: str, reasons: int, keep: list[str] | None) -> None:
@@ -45,7 +40,7 @@ class Served:
 
     def transform(self, data: str, out: str, keep: list[str] | None) -> None:
         rows = self._rows(data, out)
-        recipe = _recipe_of(self._bound(rows, keep))
+        recipe = recipe_of(self._bound(rows, keep))
         if clashing := sorted(set(recipe.keep) & set(recipe.get_feature_names_out())):
             raise FoldwiseError(f"--keep: {listed(clashing)} cannot be kept, because a feature has that name.")
         write_table(recipe.set_params(output="polars").transform(rows), out)
@@ -65,7 +60,7 @@ class Served:
             if self.loaded.linear is not None:
                 return self.loaded.to_sql(table, dialect)
             note("This selects the features. SQL can also predict with a linear model: fit with --model linear.")
-        return _recipe_of(self.loaded).to_sql(table, dialect)
+        return recipe_of(self.loaded).to_sql(table, dialect)
 
     def _rows(self, data: str, out: str) -> pl.LazyFrame:
         check_output(data, out)
@@ -88,17 +83,7 @@ class Served:
             for name, columns in needed.items()
         }
         bound = bind(copy.copy(self.loaded), tables, stale_after=None if self.tables.allow_stale else "auto")
-        recipe = _recipe_of(bound)
+        recipe = recipe_of(bound)
         own = [name for name in recipe.carried(True, names) if name in names]
         recipe.keep = list(dict.fromkeys([*own, *columns_for("--keep", keep, names)]))
         return bound
-
-
-def check_output(data: str, out: str) -> None:
-    check_writable(out)
-    if Path(out).expanduser().resolve() in (file.resolve() for file in files_of(data)):
-        raise FoldwiseError(f"{out} is also an input, and writing it would lose those rows. Give another --out.")
-
-
-def _recipe_of(loaded: Any) -> Recipe:
-    return loaded.recipe if isinstance(loaded, Model) else loaded

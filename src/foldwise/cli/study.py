@@ -6,12 +6,9 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-import polars as pl
-
 import foldwise as fw
 from foldwise.cli.arguments import column_for, columns_for, condition, pairs, run_python, span
-from foldwise.cli.files import Spelling, like_frame, read_table, read_with_spelling, scan_table
-from foldwise.cli.files.paths import files_of
+from foldwise.cli.files import files_of, read_like, read_table, read_with_spelling
 from foldwise.cli.options import Plan, Problem, Reading, Tables, Timing
 from foldwise.errors import FoldwiseError
 from foldwise.evaluate.holdout import Holdout
@@ -60,7 +57,7 @@ class Study:
         self.target = column_for("--target", problem.target, frame.columns)
         self.dropped = columns_for("--drop", problem.drop, frame.columns)
         self.roles = self._roles(frame.columns)
-        test = read_like(problem.test, frame, self.spelling, settings.reading) if problem.test else None
+        test = read_like(problem.test, frame, self.spelling, settings.reading.options()) if problem.test else None
         if plan.test_from and not self.roles.time:
             raise FoldwiseError("--test-from needs --time, the column that holds each row's date.")
         where = condition(problem.where, frame) if problem.where else None
@@ -108,7 +105,3 @@ class Study:
                 stale_after=None if self.settings.tables.allow_stale else "auto",
             )
         return tables
-
-
-def read_like(source: str, frame: pl.DataFrame, spelling: Spelling, reading: Reading) -> pl.DataFrame:
-    return scan_table(source, reading.options(), like=like_frame(frame, spelling)).collect()

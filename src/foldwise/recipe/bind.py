@@ -31,7 +31,7 @@ def bind(x: T, tables: Mapping[str, Any] | None, *, stale_after: Span | Ellipsis
         bound = copy.copy(x)
         bound.steps = [(name, bind(first, tables, stale_after=stale_after)), *x.steps[1:]]
         return bound
-    recipe, old = copy.copy(_recipe_of(x)), _recipe_of(x).tables or {}
+    recipe, old = copy.copy(recipe_of(x)), recipe_of(x).tables or {}
     timings = {name: table.timing for name, table in old.items() if isinstance(table, Table)}
     timings |= {kernel.table: kernel.timing for kernel in _kernels(recipe)}
     names = {*timings, *old, *(name for step in recipe.steps if isinstance(name := getattr(step, "table", None), str))}
@@ -54,18 +54,16 @@ def bind(x: T, tables: Mapping[str, Any] | None, *, stale_after: Span | Ellipsis
 def tables_needed(x: Any) -> dict[str, list[Input]]:
     """For each table that a fitted recipe or pipeline reads, the columns that it reads, as fit typed them."""
     expressions: dict[str, list[Any]] = {}
-    for kernel in _kernels(_recipe_of(x)):
+    for kernel in _kernels(recipe_of(x)):
         expressions.setdefault(kernel.table, []).extend(kernel.reading.expressions)
     return {name: inputs_of(found) for name, found in expressions.items()}
 
 
-def _recipe_of(x: Any) -> Recipe:
+def recipe_of(x: Any) -> Recipe:
     if isinstance(x, Pipeline):
-        return _recipe_of(x.steps[0][1])
+        return recipe_of(x.steps[0][1])
     if not isinstance(x, Recipe):
-        raise FoldwiseError(
-            f"Tables are bound to a Recipe, or a Pipeline that starts with one, not a {type(x).__name__}."
-        )
+        raise FoldwiseError(f"Expected a Recipe, or a Pipeline that starts with one, not a {type(x).__name__}.")
     return x
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from foldwise.engines.frames import open_frame, to_polars
 from foldwise.errors import FoldwiseError
@@ -15,6 +14,7 @@ from foldwise.program.scope import Scope
 from foldwise.program.step import Step
 from foldwise.program.times import span_length, time_of
 from foldwise.program.values import Floats, Grouping, Positions, plain
+from foldwise.recipe.bind import recipe_of
 from foldwise.recipe.outcome import column_of
 from foldwise.recipe.recipe import Recipe
 from foldwise.steps.dates.parts import ParseDates
@@ -28,9 +28,7 @@ def splitter(recipe: Any, n_splits: int = 5) -> "Splitter":
     With `time`, each split tests a later block and trains on the rows whose labels were known before it. With `group`,
     no group is on both sides. Otherwise rows are shuffled, and those that share an `id` stay together.
     """
-    recipe = recipe[0] if isinstance(recipe, Pipeline) else recipe
-    if not isinstance(recipe, Recipe):
-        raise FoldwiseError(f"splitter takes a Recipe, or a Pipeline that starts with one, not {recipe!r}.")
+    recipe = recipe_of(recipe)
     parsing = tuple(
         step for step in recipe.steps if recipe.time and isinstance(step, ParseDates) and step.columns == recipe.time
     )

@@ -40,6 +40,7 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # each template is drawn once, so folding its constants costs more than it saves
     )
     environment.globals |= {"Axis": Axis, "zip": zip}
     environment.tests["known"] = is_known

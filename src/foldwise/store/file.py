@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.errors import FoldwiseError, did_you_mean
-from foldwise.recipe.bind import bind
+from foldwise.recipe.bind import bind, recipe_of
 from foldwise.recipe.model import Model
 from foldwise.recipe.recipe import Recipe
 from foldwise.store.archive import Damaged, read_archive, write_archive
@@ -25,11 +25,8 @@ MODEL = "model.fw"  # its name in the folder of a run
 
 def save(fitted: Recipe | Pipeline, path: str | os.PathLike[str]) -> None:
     """Writes a fitted recipe, or a fitted pipeline that starts with one. Its `tables` and functions are left out."""
-    recipe = fitted[0] if isinstance(fitted, Pipeline) else fitted
-    if not isinstance(recipe, Recipe):
-        raise FoldwiseError(f"save takes a Recipe, or a Pipeline that starts with one, not a {type(recipe).__name__}.")
     try:
-        check_is_fitted(recipe)
+        check_is_fitted(recipe_of(fitted))
         check_is_fitted(fitted)
         if isinstance(fitted, Pipeline):
             fitted = make_estimator(Model, estimator_state(fitted) | {"memory": None})

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from foldwise.cli.files.grid import HEAD_ROWS, filled, find_header, without_blank_rows
@@ -19,6 +20,7 @@ _SEPARATORS = "\t;,|"
 _LONGEST_FIELD = 64 * 2**20
 _BATCH_CELLS = 2_000_000
 _LEAST_BATCH_ROWS = 2_000
+_COUNTED_BYTES = 2**18
 
 
 def batch_rows(width: int) -> int:
@@ -63,7 +65,7 @@ class DelimitedFile:
                     may_be_short |= batch[:, -1].has_nulls()
                     yield batch
                 # Polars fills a short row with nulls, which would hide a lost field or a file cut short.
-                if not (may_be_short and self._has_short_line()):
+                if not may_be_short or self._has_every_separator() or not self._has_short_line():
                     return
             except (pl.exceptions.ComputeError, pl.exceptions.SchemaError, pl.exceptions.NoDataError):
                 pass
@@ -86,6 +88,21 @@ class DelimitedFile:
             glob=False,
         )
         return map(without_blank_rows, scan.collect_batches(chunk_size=batch_rows(len(self.names))))
+
+    def _has_every_separator(self) -> bool:
+        """A quick proof, for a file without quotes, that no line is short. Polars has shown that none is long."""
+        if compression_of(self.path):
+            return False
+        lacking = 0
+        with self.path.open("rb") as file:
+            list(islice(file, self.lines_before_data))
+            while block := file.read(_COUNTED_BYTES) + file.readline():
+                if b'"' in block or not block.endswith(b"\n"):
+                    return False
+                codes = np.frombuffer(block, np.uint8)
+                lines, separators = (int(np.count_nonzero(codes == ord(mark))) for mark in ("\n", self.separator))
+                lacking += lines * (len(self.names) - 1) - separators
+        return lacking == 0
 
     def _has_short_line(self) -> bool:
         line = pl.col("line")

@@ -1,6 +1,7 @@
 """Text labels: the spellings that mean one level, and the words that mean a value is missing."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 
 import polars as pl
 
@@ -77,9 +78,14 @@ class KnownLevels:
         self.levels = pl.Series(levels, dtype=pl.String)
         presumed = NOT_AVAILABLE if levels and not are_two_letter_codes(self.levels) else ()
         self.missing = [word for word in ("", *ALWAYS_MISSING, *presumed, *is_missing) if is_missing.get(word, True)]
-        self.key = tidy if are_case_sensitive(self.levels) else _code_key
-        by_key = pl.DataFrame({"key": self.key(self.levels), "level": self.levels})
-        self.by_key = by_key.filter(pl.col("key").is_unique())
+
+    @cached_property
+    def key(self) -> Callable[[pl.Series], pl.Series]:
+        return tidy if are_case_sensitive(self.levels) else _code_key
+
+    @cached_property
+    def by_key(self) -> pl.DataFrame:
+        return pl.DataFrame({"key": self.key(self.levels), "level": self.levels}).filter(pl.col("key").is_unique())
 
     def respell(self, text: pl.Series) -> pl.Series:
         known = text.is_in(self.levels.implode())

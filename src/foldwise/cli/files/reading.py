@@ -11,7 +11,7 @@ from foldwise.cli.files.batches import blaming, open_raw
 from foldwise.cli.files.conversion import Converter
 from foldwise.cli.files.grid import refuse_patterns, renames
 from foldwise.cli.files.inference import infer_types
-from foldwise.cli.files.options import Like, ReadOptions, Spelling, kind_of
+from foldwise.cli.files.options import Like, ReadOptions, Spelling, kind_of, like_frame
 from foldwise.cli.files.paths import Source, files_of, format_of
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 
@@ -66,6 +66,11 @@ def scan_table(source: Source, options: ReadOptions = _DEFAULTS, *, like: Like) 
                     return
 
     return register_io_source(stream, schema=schema, is_pure=True)
+
+
+def read_like(source: Source, frame: pl.DataFrame, spelling: Spelling, options: ReadOptions) -> pl.DataFrame:
+    """A whole table read as `frame` was, such as a test set beside a training set."""
+    return scan_table(source, options, like=like_frame(frame, spelling)).collect()
 
 
 def _typed_scan(files: list[Path], options: ReadOptions, like: Like) -> pl.LazyFrame | None:

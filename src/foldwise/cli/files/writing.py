@@ -8,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from foldwise.atomic import replacing
-from foldwise.cli.files.paths import Source, compression_of, plain_suffix
+from foldwise.cli.files.paths import Source, compression_of, files_of, plain_suffix
 from foldwise.errors import FoldwiseError
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
@@ -23,8 +23,14 @@ _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 _EXCEL_LARGEST_INTEGER = 10**15
 
 
-def check_writable(path: Source) -> None:
-    """Refuses a name that `write_table` cannot write, so that a command can say so before it starts work."""
+def check_output(source: Source, out: Source) -> None:
+    """Refuses a name that cannot or must not be written, so that a command can say so before it starts work."""
+    _check_name(out)
+    if Path(out).expanduser().resolve() in (file.resolve() for file in files_of(source)):
+        raise FoldwiseError(f"{out} is also an input, and writing it would lose those rows. Give another --out.")
+
+
+def _check_name(path: Source) -> None:
     suffix, compression = plain_suffix(Path(path)), compression_of(Path(path))
     is_text = suffix in _TEXT_SUFFIXES and compression in _COMPRESSIONS
     if not is_text and (compression or suffix not in (".parquet", ".pq", ".xlsx")):
@@ -36,7 +42,7 @@ def check_writable(path: Source) -> None:
 
 def write_table(table: pl.DataFrame | pl.LazyFrame, path: Source) -> None:
     """Writes the format that the name ends with. After any failure, an earlier file of that name is as it was."""
-    check_writable(path)
+    _check_name(path)
     rows, suffix = table.lazy(), plain_suffix(Path(path))
     compression = _COMPRESSIONS[compression_of(Path(path))]
     _check_types(rows.collect_schema(), suffix)

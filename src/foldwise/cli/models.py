@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from foldwise.cli.files.options import Kind, Like, Spelling
+from foldwise.cli.files import Kind, Like, Spelling
 from foldwise.cli.files.paths import Source
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.node import walk
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
+from foldwise.recipe.bind import recipe_of
 from foldwise.recipe.recipe import Recipe
 from foldwise.store.classes import Untrusted
 from foldwise.store.file import load, save
@@ -41,15 +42,14 @@ def load_model(path: Source, *, trusted: Iterable[str] = (), **options: Any) -> 
             flags = " ".join(f"--trusted {name}" for name in error.__cause__.names)
             raise FoldwiseError(f"{str(error).partition('pass trusted=')[0]}pass {flags}") from None
         raise
-    recipe = fitted if isinstance(fitted, Recipe) else fitted.recipe
     try:
         spelling = Spelling(**getattr(fitted, "spelling_", {}))
     except TypeError:
         raise FoldwiseError(f"Cannot load {path}: its record of the training file is damaged or too new.") from None
-    return fitted, like_recipe(recipe, spelling)
+    return fitted, _like(recipe_of(fitted), spelling)
 
 
-def like_recipe(recipe: Recipe, spelling: Spelling) -> Like:
+def _like(recipe: Recipe, spelling: Spelling) -> Like:
     """Only the columns that the features read are required. Others, such as the id, are matched if present."""
     program = recipe.fitted_.program
     kinds = {column.name: "unchanged" if column.empty else KINDS[column.type] for column in program.inputs}
