@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -23,23 +23,22 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     if final.parent.name.startswith(_DRAFTS):
         yield final  # already a draft, which `publishing` will move or remove
         return
-    with _publishing(final.parent, (), path) as drafts:
+    with _publishing(final.parent, path) as drafts:
         yield drafts / final.name
 
 
 @contextmanager
-def publishing(folder: str | os.PathLike[str], *, superseding: Iterable[str] = ()) -> Iterator[Path]:
+def publishing(folder: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields an empty folder, whose files all move into `folder` only if the block ends without an error.
 
-    Runs into one folder take turns to move theirs. Files named in `superseding` that this run did not write are
-    removed, since they describe an earlier run. Any others in `folder` stay.
+    Runs into one folder take turns to move theirs. Other files in `folder` stay.
     """
-    with _publishing(Path(folder).expanduser(), superseding, folder) as drafts:
+    with _publishing(Path(folder).expanduser(), folder) as drafts:
         yield drafts
 
 
 @contextmanager
-def _publishing(folder: Path, superseding: Iterable[str], shown: object) -> Iterator[Path]:
+def _publishing(folder: Path, shown: object) -> Iterator[Path]:
     drafts = folder / f"{_DRAFTS}{uuid.uuid4().hex[:12]}"
     is_new = not folder.exists()
     try:
@@ -50,7 +49,7 @@ def _publishing(folder: Path, superseding: Iterable[str], shown: object) -> Iter
                 drafts.mkdir()
                 held.enter_context(_locked(drafts))
             yield drafts
-            _move_all(drafts, folder, superseding)
+            _move_all(drafts, folder)
     except OSError as error:
         cause = "a file is in the way of its folder" if isinstance(error, FileExistsError) else error.strerror or error
         raise FoldwiseError(f"Cannot write {shown}: {cause}. Earlier output is unchanged.") from error
@@ -61,18 +60,15 @@ def _publishing(folder: Path, superseding: Iterable[str], shown: object) -> Iter
                 folder.rmdir()
 
 
-def _move_all(drafts: Path, folder: Path, superseding: Iterable[str]) -> None:
+def _move_all(drafts: Path, folder: Path) -> None:
     names = sorted(draft.name for draft in drafts.iterdir())
     for name in names:
         _prepare(drafts / name, folder / name)
-    outdated = set(superseding).difference(names)
 
     def move_the_rest() -> None:
         for name in names:
             with suppress(FileNotFoundError):
                 (drafts / name).replace(folder / name)
-        for name in outdated:
-            (folder / name).unlink(missing_ok=True)
 
     with _locked(folder):
         try:

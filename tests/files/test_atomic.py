@@ -14,8 +14,8 @@ NAMES = ["model.fw", "recipe.py", "summary.json"]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs folder locks and resource limits")
 
 
-def publish(folder, text, **options):
-    with publishing(folder, **options) as drafts:
+def publish(folder, text):
+    with publishing(folder) as drafts:
         for name in NAMES:
             (drafts / name).write_text(text)
 
@@ -25,9 +25,9 @@ def contents(folder):
 
 
 def test_a_run_replaces_its_own_files_and_no_others(tmp_path):
-    for name in ["model.fw", "report.html", "notes.txt"]:
+    for name in [NAMES[0], "notes.txt"]:
         (tmp_path / name).write_text("earlier")
-    publish(tmp_path, "new", superseding=["report.html", "model.fw"])
+    publish(tmp_path, "new")
     assert contents(tmp_path) == {**dict.fromkeys(NAMES, "new"), "notes.txt": "earlier"}
 
 
