@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from foldwise.engines.batch import Batch, Schedule
+from foldwise.engines.batch import Batch
+from foldwise.engines.evaluation import Schedule
 from foldwise.engines.frames import Frame, typed
 from foldwise.engines.results import Run, column_of
 from foldwise.engines.threads import over_rows
@@ -169,8 +170,11 @@ def _scatter(block: Scattered, target: Any, rows: slice) -> None:
 def _by_piece(batch: Batch, outputs: Sequence[Expr], write: Callable[[slice, _Evaluate], Any]) -> list[Any]:
     schedule = Schedule(outputs)
     batch.prepare(schedule)
-    pieces = batch.pieces(sum(map(_entries, outputs)))
-    return over_rows(lambda rows: write(rows, partial(batch.take(rows).evaluate, schedule)), pieces, batch.height)
+
+    def piece(rows: slice) -> Any:
+        return write(rows, partial(schedule.run, batch.take(rows).kept, rows.stop - rows.start))
+
+    return over_rows(piece, batch.pieces(sum(map(_entries, outputs))), batch.height)
 
 
 def _entries(output: Expr) -> int:

@@ -61,7 +61,8 @@ def _pandas_frame(runs: Sequence[Run], like: Frame) -> Any:
     def column(data: Any) -> Any:
         if isinstance(data, pd.Series):
             return data.reset_index(drop=True)
-        return data if isinstance(data, pd.Categorical) else data.to_pandas().array
+        # Copied, since Arrow's memory is read-only. That costs nothing for text.
+        return data if isinstance(data, pd.Categorical) else data.to_pandas().array.copy()
 
     parts = []
     for are_matrices, neighbours in groupby((data for _, data in runs), _is_matrix):

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from foldwise.engines.batch import missing_column, refusal
+from foldwise.engines.batch import missing_column
 from foldwise.engines.entry import EXACT_INTEGERS, enter, from_objects
+from foldwise.engines.evaluation import refusal
 from foldwise.engines.texts import SPACES, digest
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import DAY, microseconds, moment_at

@@ -101,7 +101,7 @@ class MemorySource:
 
 def summarise(statistic: Statistic[Any], batch: Batch) -> Any:
     """One batch's summary, ready to be merged with those of other batches."""
-    if not statistic.piecewise or batch.is_one_piece:
+    if not statistic.piecewise or batch.is_small:
         return statistic.summarise(batch)
     pieces = batch.pieces(len(statistic.reads))
     # A summary may have a cell for each pair of columns.

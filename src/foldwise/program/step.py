@@ -1,6 +1,5 @@
 """The Step protocol. A step never touches data: it awaits statistics, then gives expressions."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, dataclass_transform, get_args, get_origin
@@ -23,9 +22,11 @@ class Step:
     """Subclasses are dataclasses: their fields are their options, and `fit` must not change them."""
 
     name: str | None = field(default=None, kw_only=True)
+    _choices: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
 
     def __init_subclass__(cls) -> None:
         dataclass(eq=False, repr=False, init="__init__" not in vars(cls))(cls)
+        cls._choices = {x.name: get_args(x.type) for x in fields(cls) if get_origin(x.type) is Literal}
 
     async def fit(self, scope: "Scope") -> None:
         """Reads columns from the scope, awaits statistics of them, and adds, replaces or drops columns."""
@@ -33,7 +34,7 @@ class Step:
 
     def check(self) -> None:
         """Raises if an option is wrong. Options annotated with `Literal` are checked here."""
-        for option, choices in _choices(type(self)).items():
+        for option, choices in self._choices.items():
             if getattr(self, option) not in choices:
                 raise FoldwiseError(f"{option} must be one of {listed(choices, 20)}, not {getattr(self, option)!r}")
 
@@ -69,8 +70,3 @@ class ColumnStep(Step):
         results = await gather(self.fit_column(name, x, scope) for name, x in selected.items())
         for name, outputs in zip(selected, results, strict=True):
             scope.replace(name, outputs)
-
-
-@functools.lru_cache(256)
-def _choices(step: type) -> dict[str, tuple[Any, ...]]:
-    return {option.name: get_args(option.type) for option in fields(step) if get_origin(option.type) is Literal}
