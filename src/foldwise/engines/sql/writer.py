@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from foldwise.engines.sql import cases
 from foldwise.engines.sql.dialects import Inexpressible
 from foldwise.engines.sql.lowering import INLINE_LEVELS
 from foldwise.engines.sql.magnitudes import LARGEST, TINIEST, Magnitude, magnitude
@@ -20,7 +21,6 @@ from foldwise.program.node import walk
 from foldwise.program.operations import TEMPORAL, Type
 
 _DEEPEST = 5  # operations in one expression, for readers and for SQLite's small parser stack
-_BRANCHES = 16  # comparisons in one CASE of a bucket
 _ON_BOOLEANS = frozenset({"not", "and", "or", "is_null", "any", "coalesce", "least", "greatest", "where"})
 _SUFFIXES = {
     "input": "in", "add": "plus", "subtract": "minus", "multiply": "times", "divide": "over", "coalesce": "filled",
@@ -122,7 +122,7 @@ class Writer:
                 parts = [part for x in args for part in (self.syntax.text(params["separator"]), self.value(x))]
                 return chain(exp.DPipe, parts[1:])
             case "bucket":
-                return self._cast(self._bucket(self.value(args[0], True), params["edges"], 0), node.type)
+                return self._cast(cases.bucket(self.syntax, self.value(args[0], True), params["edges"]), node.type)
             case "table":
                 return self._listed(node) if len(params["levels"]) <= INLINE_LEVELS else self._looked_up(node)
             case "kernel":
@@ -183,36 +183,10 @@ class Writer:
             return exp.Case(ifs=[exp.If(this=safe, true=total)])
         return self.syntax.fill("finite", self._named(total, node)) if size.overflows else total
 
-    def _bucket(self, x: Tree, edges: Sequence[float], passed: int) -> Tree:
-        """Nested, so that a row meets few comparisons however many edges there are."""
-        if not len(edges):
-            return exp.Case(ifs=[exp.If(this=x.copy().is_(exp.Null()).not_(), true=self.syntax.constant(passed))])
-        stride = math.ceil(len(edges) / _BRANCHES)
-        cuts = range(0, len(edges), stride)
-
-        def branch(test: type[exp.Binary], cut: int, start: int, end: int) -> Tree:
-            inner = edges[start:end]
-            count = self._bucket(x, inner, passed + start) if len(inner) else self.syntax.constant(passed + start)
-            return exp.If(this=test(this=x.copy(), expression=self.syntax.constant(float(edges[cut]))), true=count)
-
-        below = [branch(exp.LT, cut, max(cut - stride + 1, 0), cut) for cut in cuts]
-        return exp.Case(ifs=[*below, branch(exp.GTE, cuts[-1], cuts[-1] + 1, len(edges))])
-
     def _listed(self, node: Expr) -> Tree:
-        *values, default = python_values(node.params["values"])
         keys = [self.value(x, True) for x in node.args]
-        branches = []
-        for level, value in zip(node.params["levels"].keys, values, strict=True):
-            tests = [
-                self.syntax.fill("is_null", key)
-                if part is None
-                else chain(exp.EQ, [key.copy(), self.syntax.constant(part)])
-                for key, part in zip(keys, level if len(keys) > 1 else [level], strict=True)
-            ]
-            branches += [exp.If(this=chain(exp.And, tests), true=self.syntax.constant(value))] * (value != default)
-        otherwise = self.syntax.constant(default)
-        tree = exp.Case(ifs=branches, default=None if default is None else otherwise) if branches else otherwise
-        return tree if branches and node.type is Type.TEXT else self._cast(tree, node.type)
+        tree = cases.listed(self.syntax, keys, node.params["levels"].keys, python_values(node.params["values"]))
+        return tree if isinstance(tree, exp.Case) and node.type is Type.TEXT else self._cast(tree, node.type)
 
     def _looked_up(self, node: Expr) -> Tree:
         name, number = self.joins.of_levels(node)

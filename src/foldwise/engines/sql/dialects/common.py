@@ -1,0 +1,88 @@
+"""What a dialect is, and the spellings that most databases share.
+
+A template is SQL in which `a`, `b` and `c` stand for the arguments and `p_name` for the parameter `name`. Numbers and
+times are doubles, and booleans are SQL's own. `lowering.py` refuses what a dialect has no template for.
+"""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+LARGEST = repr(sys.float_info.max)
+# The logarithms, a hair on the safe side, past which a double overflows or rounds to zero.
+_OVERFLOW, _UNDERFLOW = "709.7827128933", "-745.1332191019"
+DAYS = "FLOOR(a / 864e8)"
+DECIMAL = "'^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?$'"
+WHOLE = "WHEN ABS(a) < 9223372036854775808e0 AND a = FLOOR(a) THEN CAST(CAST(a AS BIGINT) AS TEXT)"
+_DATE_PARTS = {"year": "YEAR", "month": "MONTH", "day": "DAY", "day_of_year": "DOY", "week": "WEEK"}
+ARITHMETIC = {"add": "a + b", "subtract": "a - b", "multiply": "a * b", "divide": "a / b", "power": "POWER(a, b)"}
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    name: str  # SQLGlot's
+    title: str
+    templates: Mapping[str, str]
+    inlines: bool = False  # whether its planner pastes a subquery's expressions into each of their uses
+    max_columns: int = sys.maxsize
+    max_name_bytes: int = sys.maxsize
+    raises_out_of_range: bool = False
+
+
+def nulling_infinities(finite: str) -> dict[str, str]:
+    """For databases whose arithmetic overflows quietly. `finite` tests the expression in its braces."""
+    guarded = {f"guarded {op}": f"CASE WHEN {finite.format(sql)} THEN {sql} END" for op, sql in ARITHMETIC.items()}
+    return guarded | {
+        "finite": f"CASE WHEN {finite.format('a')} THEN a END",
+        "read number": f"CASE WHEN {finite.format('CAST(a AS DOUBLE)')} THEN CAST(a AS DOUBLE) END",
+    }
+
+
+def in_range(logarithm: str, result: str) -> str:
+    return f"WHEN {logarithm} < {_UNDERFLOW} THEN 0 WHEN {logarithm} < {_OVERFLOW} THEN {result} END"
+
+
+COMMON = {
+    **ARITHMETIC,
+    **{
+        part: f"CAST(EXTRACT({field} FROM CAST('1970-01-01' AS DATE) + CAST({DAYS} AS INT)) AS DOUBLE)"
+        for part, field in _DATE_PARTS.items()
+    },
+    "read boolean": "CAST(a AS BOOLEAN)",
+    "read text": "CAST(a AS TEXT)",
+    "as number": "CAST(a AS DOUBLE)",
+    "as double": "CAST(a AS DOUBLE)",
+    "as text": "CAST(a AS TEXT)",
+    "as boolean": "a = 1",
+    "same": "a IS NOT DISTINCT FROM b",
+    "nonzero": "NULLIF(a, 0)",
+    "abs": "ABS(a)",
+    "floor": "FLOOR(a)",
+    "sqrt": "CASE WHEN a >= 0 THEN SQRT(a) END",
+    "log": "CASE WHEN a > 0 THEN LN(a) END",
+    # The last factor undoes the rounding of 1 + a.
+    "log1p": "CASE WHEN 1 + a = 1 THEN a WHEN a > -1 THEN LN(1 + a) * (a / (1 + a - 1)) END",
+    "exp": f"CASE {in_range('a', 'EXP(a)')}",
+    "sin": "SIN(a)",
+    "cos": "COS(a)",
+    "atan2": "ATAN2(a + 0, b + 0)",
+    "least": "CASE WHEN a <= b THEN a WHEN a > b THEN b END",
+    "greatest": "CASE WHEN a >= b THEN a WHEN a < b THEN b END",
+    "equal": "a = b",
+    "less": "a < b",
+    "less_equal": "a <= b",
+    "not": "NOT a",
+    "and": "a AND b",
+    "or": "a OR b",
+    "is_null": "a IS NULL",
+    "coalesce": "COALESCE(a, b)",
+    "where": "CASE WHEN a THEN b ELSE c END",
+    "to_text": f"CASE {WHOLE} ELSE CAST(a AS TEXT) END",
+    "length": "CAST(LENGTH(a) AS DOUBLE)",
+    "slice": "SUBSTRING(a, p_first, p_length)",
+    "starts_with": "STARTS_WITH(a, p_text)",
+    "ends_with": "ENDS_WITH(a, p_text)",
+    "contains": "CONTAINS(a, p_text)",
+    "digits": "CAST(NULLIF(a, '') AS DOUBLE)",
+    "field": "SPLIT_PART(a, '|', p_number)",
+}

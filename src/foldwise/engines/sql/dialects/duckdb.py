@@ -1,0 +1,26 @@
+"""How DuckDB spells each operation."""
+
+from foldwise.engines.sql.dialects.common import COMMON, DECIMAL, Dialect, nulling_infinities
+
+_TEMPLATES = {
+    "read durations": "EPOCH(a)",
+    **COMMON,
+    **nulling_infinities("ISFINITE({})"),
+    "read time": "CAST(EPOCH_US(CAST(a AS TIMESTAMP)) AS DOUBLE)",
+    "read zoned time": "CAST(EPOCH_US(CAST(a AS TIMESTAMPTZ)) AS DOUBLE)",
+    "write time": "MAKE_TIMESTAMP(CAST(TRUNC(a) AS BIGINT))",
+    "write zoned time": "MAKE_TIMESTAMPTZ(CAST(TRUNC(a) AS BIGINT))",
+    "local_time": "CAST(EPOCH_US(TIMEZONE(p_zone, MAKE_TIMESTAMPTZ(CAST(FLOOR(a) AS BIGINT)))) AS DOUBLE)",
+    "to_number": f"CASE WHEN REGEXP_MATCHES(a, {DECIMAL}) AND ISFINITE(TRY_CAST(a AS DOUBLE)) "
+    "THEN TRY_CAST(a AS DOUBLE) END",
+    "lower": "LOWER(a)",
+    "strip": "TRIM(a, ' ' || CHR(9) || CHR(10) || CHR(13))",
+    "hash": "CAST(CAST('0x' || SUBSTRING(MD5(a), 1, 12) AS BIGINT) AS DOUBLE)",
+    "count_matches": "CAST(LEN(REGEXP_EXTRACT_ALL(a, p_pattern)) AS DOUBLE)",
+    "fields": "CASE WHEN REGEXP_MATCHES(a, p_pattern) "
+    r"THEN REGEXP_REPLACE(a, p_pattern, '\1|\2|\3|\4|\5|\6|\7|\8') END",
+    "rows": "SELECT * FROM (SELECT UNNEST(CAST(CAST(p_json AS JSON) AS TEXT[][])) AS item)",
+    "cell": "item[p_index + 1]",
+}
+
+DUCKDB = Dialect("duckdb", "DuckDB", _TEMPLATES)

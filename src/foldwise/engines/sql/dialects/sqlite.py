@@ -1,0 +1,70 @@
+"""How SQLite spells each operation."""
+
+from foldwise.engines.sql.dialects.common import COMMON, DAYS, WHOLE, Dialect, nulling_infinities
+
+_DAY = f"{DAYS} * 86400, 'unixepoch'"
+_FRACTION = "IIF(SUBSTRING(a, 20, 1) = '.', CAST(SUBSTRING(a, 20) AS REAL), 0)"
+# SQLite's own functions stop at milliseconds, and would take a number for a Julian day.
+_EPOCH = (
+    f"CASE WHEN TYPEOF(a) = 'text' THEN ROUND((JULIANDAY(a) - 2440587.5) * 86400 - {_FRACTION}) * 1e6 "
+    f"+ ROUND({_FRACTION} * 1e6) END"
+)
+_TIME = "DATETIME(FLOOR(a / 1e6), 'unixepoch') || PRINTF('.%06d', a - FLOOR(a / 1e6) * 1e6)"
+# A cast alone reads any word, and the empty cells of an imported file, as 0.
+_NUMBER = "CASE WHEN ({}) AND ABS(CAST(a AS REAL)) < 1e999 THEN CAST(a AS REAL) END"
+_TAKEN = "MIN(most, LENGTH(rest) - LENGTH(LTRIM(rest, characters)))"
+_TEMPLATES = {
+    **COMMON,
+    **nulling_infinities("ABS({}) < 1e999"),
+    **{
+        part: f"CAST(STRFTIME('{code}', {_DAY}) AS REAL)"
+        for part, code in (("year", "%Y"), ("month", "%m"), ("day", "%d"), ("day_of_year", "%j"))
+    },
+    "week": f"FLOOR((STRFTIME('%j', {_DAY}, '-3 days', 'weekday 4') + 6) / 7.0)",
+    "read number": _NUMBER.format("a = CAST(a AS REAL)"),
+    "read boolean": "CASE WHEN LOWER(a) IN ('1', '1.0', 'true') THEN 1 "
+    "WHEN LOWER(a) IN ('0', '0.0', 'false') THEN 0 END",
+    "read time": _EPOCH,
+    "read zoned time": _EPOCH,
+    "write time": _TIME,
+    "write zoned time": f"{_TIME} || '+00:00'",
+    "same": "a IS b",
+    "to_number": _NUMBER.format("a = CAST(a AS REAL) OR a = CAST(a AS INTEGER)"),
+    "to_text": f"CASE {WHOLE} "
+    + " ".join(f"WHEN CAST(PRINTF('{form}', a) AS REAL) = a THEN PRINTF('{form}', a)" for form in ("%.15g", "%.16g"))
+    + " WHEN a IS NOT NULL THEN PRINTF('%!.17g', a) END",
+    # LOWER knows only ASCII, so other text is walked a character at a time.
+    "lower": """CASE WHEN LENGTH(a) = LENGTH(CAST(a AS BLOB)) THEN LOWER(a) ELSE (
+        WITH RECURSIVE walk(done, rest) AS (
+            SELECT '', a UNION ALL
+            SELECT done || SUBSTRING(SUBSTRING(rest, 1, 1) || p_small, INSTR(p_capitals, SUBSTRING(rest, 1, 1)) + 1, 1),
+                SUBSTRING(rest, 2)
+            FROM walk WHERE rest <> '')
+        SELECT done FROM walk WHERE rest = '') END""",
+    "strip": "TRIM(a, CHAR(32, 9, 10, 13))",
+    "starts_with": "INSTR(a, p_text) = 1",
+    "ends_with": "SUBSTRING(a, -LENGTH(p_text), LENGTH(p_text)) = p_text",
+    "contains": "INSTR(a, p_text) > 0",
+    "count_characters": """(
+        WITH RECURSIVE walk(found, inside, rest) AS (
+            SELECT 0.0, 0, a UNION ALL
+            SELECT found + (rest GLOB p_start AND NOT (inside AND p_runs)), rest GLOB p_start, SUBSTRING(rest, 2)
+            FROM walk WHERE rest <> '')
+        SELECT found FROM walk WHERE rest = '')""",
+    "fields": f"""(
+        WITH RECURSIVE steps(number, characters, fewest, most, kept, ending, next_number, blanks) AS MATERIALIZED (
+            SELECT key, {", ".join(f"value ->> {index}" for index in range(7))} FROM JSON_EACH(p_pattern)),
+        walk(reached, done, rest) AS (
+            SELECT 0, '', a UNION ALL
+            SELECT IIF({_TAKEN} < fewest, next_number, reached + 1),
+                done || IIF({_TAKEN} < fewest, blanks, SUBSTRING(rest, 1, kept * {_TAKEN}) || ending),
+                IIF({_TAKEN} < fewest, rest, SUBSTRING(rest, {_TAKEN} + 1))
+            FROM walk JOIN steps ON number = reached)
+        SELECT '["' || REPLACE(done, '|', '","') || '"]' FROM walk
+        WHERE rest = '' AND reached = JSON_ARRAY_LENGTH(p_pattern))""",
+    "field": "JSON_EXTRACT(a, '$[' || (p_number - 1) || ']')",
+    "rows": "SELECT * FROM JSON_EACH(p_json)",
+    "cell": "JSON_EXTRACT(value, '$[' || p_index || ']')",
+}
+
+SQLITE = Dialect("sqlite", "SQLite", _TEMPLATES, inlines=True, max_columns=2000)
