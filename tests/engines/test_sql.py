@@ -50,6 +50,21 @@ def test_levels_and_names_stay_text(database, padding):
     check(database, steps, rows, "y")
 
 
+def test_a_joined_level_may_hold_any_separator(database):
+    levels = ["|", "}", "~", "a|b", "", "¡", None, *map(str, range(40))]
+    rows = numbered(k=levels, y=np.arange(len(levels)) * 1.5)
+    check(database, [fw.TargetEncode("k")], rows, "y", numbered(k=[*levels, "a", "¢", "£"]))
+
+
+def test_one_hot_columns_of_filled_text_are_integers(database):
+    recipe = fw.Recipe([fw.Impute("a", strategy="most_frequent"), fw.OneHot(unknown="ignore")], id="id").fit(
+        numbered(a=[*"xxy"], b=[*"xxy"])
+    )
+    found = through_sql(database, recipe, numbered(a=[None, "y", "new"], b=[None, "y", "new"]))
+    assert all(dtype.is_integer() for dtype in found.dtypes)
+    assert found.select("a_x", "a_y", "b_x", "b_y").rows() == [(1, 0, 0, 0), (0, 1, 0, 1), (0, 0, 0, 0)]
+
+
 def test_a_postgres_string_does_not_depend_on_the_servers_settings(postgres_database):
     postgres_database.connection.execute("SET standard_conforming_strings = off")
     try:

@@ -4,11 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlglot import exp
-
 from foldwise.engines.sql.dialects import Dialect, Inexpressible, dialect_named
 from foldwise.engines.sql.query import Query
-from foldwise.engines.sql.syntax import Tree
 from foldwise.engines.sql.writer import Writer
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
@@ -33,27 +30,22 @@ def to_sql(
     _check_width(program, len(carried), database, steps)
     query = Query(database, table, tables)
     columns: dict[str, Expr] = {}
-    whole: dict[str, str] = {}
     for start, end, output in program.layout:
         for name, x in zip(
             program.names[start:end], output.picks() if output.type is Type.BLOCK else [output], strict=True
         ):
-            short = query.syntax.output_name(name)
             try:
-                columns[short] = query.lowering.column(x)
+                column = query.lowering.indicator(x) if is_one_hot(output) else query.lowering.column(x)
             except Inexpressible as error:
                 raise _refusal(database, error, steps.get(name, ""), f" (for column {name!r})") from None
-            if is_one_hot(output) or output.type is Type.CATEGORY:
-                whole[short] = "SMALLINT" if is_one_hot(output) else "INT"
+            is_code = output.type is Type.CATEGORY
+            columns[query.syntax.output_name(name)] = Expr("as code", Type.NUMBER, (column,)) if is_code else column
     if not columns and not carried:
         raise FoldwiseError("The recipe has no outputs, and a SELECT needs at least one.")
     try:
         select = query.select(table, columns, Writer.result, carried)
     except Inexpressible as error:
         raise _refusal(database, error) from None
-    for column in select.expressions[len(carried) :]:
-        if column.alias in whole:
-            column.set("this", _as_integer(column.this, whole[column.alias]))
     return query.text(select)
 
 
@@ -76,10 +68,3 @@ def _check_width(program: Program, carried: int, dialect: Dialect, steps: Mappin
             f"The output has {width:,} columns, and {dialect.title} allows {dialect.max_columns:,}.{blamed} "
             "Pool levels with max_levels=, or use TargetEncode."
         )
-
-
-def _as_integer(tree: Tree, type: str) -> Tree:
-    return exp.Cast(
-        this=tree.this if isinstance(tree, exp.Cast) and isinstance(tree.this, exp.Case) else tree,
-        to=exp.DataType.build(type),
-    )

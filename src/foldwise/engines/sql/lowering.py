@@ -5,10 +5,12 @@ operations that have a template, the result holds these:
 
 - `table`: `values[position of the arguments in levels]`, the last value being for unseen keys;
 - `in`: whether the argument is one of `keys`;
-- `sum` and `any`: the arguments added left to right, and whether any of them is true.
+- `sum` and `any`: the arguments added left to right, and whether any of them is true;
+- `indicator`: 1 where a test is true, and else 0. It is `certain` if the test cannot be null.
 """
 
 import functools
+import operator
 import re
 from collections.abc import Sequence
 
@@ -48,6 +50,19 @@ class Lowering:
                 self._add(node)
         value, failures = self._lowered[output], self._failures[output]
         return where(Expr("any", Type.BOOLEAN, failures), None, value) if failures else value
+
+    def indicator(self, output: Expr) -> Expr:
+        """One column of a one-hot block, as an integer."""
+        column = self.column(output)
+        if column.op != "where" or [x.params.get("value") for x in column.args[1:]] != [1, 0]:
+            return Expr("as indicator", Type.NUMBER, (column,))
+        test = column.args[0]
+        if test.op == "in" and _is_filled(key := test.args[0]):
+            if "certain indicator" in self.dialect.templates:
+                return Expr("certain indicator", Type.NUMBER, (test,))
+            if key.args[1].params["value"] not in test.params["keys"]:
+                test = test.with_args(key.args[:1])  # or a planner would fill the key again for each column
+        return Expr("indicator", Type.NUMBER, (test,))
 
     def _add(self, node: Expr) -> None:
         args = [self._lowered[x] for x in node.args]
@@ -118,6 +133,10 @@ def _is_constant(node: Expr) -> bool:
     return foldable and bool(node.args) and all(x.op == "literal" for x in node.args)
 
 
+def _is_filled(node: Expr) -> bool:
+    return node.op == "coalesce" and node.args[1].op == "literal" and node.args[1].params["value"] is not None
+
+
 def _table(position: Expr, values: Plain, type: Type | None) -> Expr:
     """A lookup by position. Lookups of lookups become one."""
     padded = concatenate([values, pa.nulls(1, TEXT) if type is Type.TEXT else np.array([np.nan])])
@@ -157,7 +176,7 @@ def _has_key(table: Expr, wanted: Plain) -> tuple[Expr, bool] | None:
     present = tuple(key for key in keys if key is not None)
     tests = [Expr("in", Type.BOOLEAN, table.args, keys=present)] * bool(present)
     tests += [table.args[0].is_null()] * (None in keys)
-    return (Expr("any", Type.BOOLEAN, tuple(tests)) if tests else literal(False)), negated
+    return functools.reduce(operator.or_, tests) if tests else literal(False), negated
 
 
 def _pick(block: Expr, index: int) -> Expr:

@@ -1,13 +1,13 @@
 """One statement: its CTEs for stages, for long lists of levels and for kernels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import sqlglot
 from sqlglot import exp
 
 from foldwise.engines.sql.dialects import Dialect, Inexpressible
+from foldwise.engines.sql.lookups import Lookup
 from foldwise.engines.sql.lowering import Lowering
 from foldwise.engines.sql.stages import Stages
 from foldwise.engines.sql.syntax import Syntax, Tree
@@ -16,14 +16,6 @@ from foldwise.errors import FoldwiseError, listed
 from foldwise.program.expression import Expr
 from foldwise.program.names import unused
 from foldwise.program.node import inputs_of
-from foldwise.program.operations import Type
-
-
-@dataclass
-class _Lookup:
-    name: str
-    keys: list[tuple[Type | None, Any]]
-    values: list[tuple[Type | None, Any]] = field(default_factory=list)
 
 
 class Query:
@@ -32,7 +24,7 @@ class Query:
         self.lowering = Lowering(dialect)
         self.tables = tables
         self._ctes: dict[str, Tree] = {}
-        self._lookups: dict[tuple[int, ...], _Lookup] = {}
+        self._lookups: dict[tuple[int, ...], Lookup] = {}
         self._taken = {self.syntax.table(name).name.casefold() for name in (table, *tables)}
 
     def select(
@@ -50,8 +42,8 @@ class Query:
         return last
 
     def text(self, select: Tree) -> str:
-        dialect = self.syntax.dialect
-        ctes = [_cte(lookup.name, self._levels(lookup), dialect.inlines or None) for lookup in self._lookups.values()]
+        stored = self.syntax.dialect.name == "sqlite" or None  # else it builds no index to join by
+        ctes = [_cte(lookup.name, lookup.select(self.syntax), stored) for lookup in self._lookups.values()]
         ctes += [_cte(name, tree) for name, tree in self._ctes.items()]
         select.set("with_", exp.With(expressions=ctes) if ctes else None)
         return self.syntax.render(select)
@@ -69,7 +61,7 @@ class Query:
         key = (id(levels), *map(id, table.args))
         if key not in self._lookups:
             keys = [(x.type, python_values(column)) for x, column in zip(table.args, levels.columns, strict=True)]
-            self._lookups[key] = _Lookup(self.new_name("levels"), keys)
+            self._lookups[key] = Lookup(self.new_name("levels"), keys)
         lookup = self._lookups[key]
         lookup.values.append((table.type, python_values(table.params["values"][:-1])))
         return lookup.name, len(lookup.values)
@@ -77,17 +69,6 @@ class Query:
     def of_kernel(self, kernel: Expr, table: str) -> str:
         sql = kernel.params["kernel"].sql(KernelQuery(self, kernel, table))
         return self.add("joined", sqlglot.parse_one(sql, read="duckdb"))
-
-    def _levels(self, lookup: _Lookup) -> Tree:
-        columns = {f"a{number}": key for number, key in enumerate(lookup.keys)}
-        columns |= {f"v{number}": value for number, value in enumerate(lookup.values, 1)}
-        cells = [exp.alias_(exp.Literal.number(1), "v0")]
-        for index, (name, (type, _)) in enumerate(columns.items()):
-            cell = self.syntax.fill("cell", index=exp.Literal.number(index))
-            cells.append(exp.alias_(self.syntax.fill("as text" if type is Type.TEXT else "as double", cell), name))
-        select = self.syntax.rows([values for _, values in columns.values()])
-        select.set("expressions", cells)
-        return select
 
     def _check_apart(self, names: Sequence[str]) -> None:
         """The database would read two such columns as one."""

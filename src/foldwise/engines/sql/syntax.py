@@ -3,10 +3,9 @@
 import csv
 import functools
 import hashlib
-import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import sqlglot
@@ -61,7 +60,7 @@ class Syntax:
         return digits if "e" in digits or self.dialect.name == "postgres" else f"{digits}e0"
 
     def text(self, value: str) -> Tree:
-        _check_storable(value)
+        check_storable(value)
         # An escape string means the same whatever standard_conforming_strings is set to.
         return (
             exp.ByteString(this=value)
@@ -69,20 +68,8 @@ class Syntax:
             else exp.Literal.string(value)
         )
 
-    def rows(self, columns: Sequence[Sequence[Any]]) -> Tree:
-        """A table as one JSON string, which every database parses many times faster than a VALUES list."""
-
-        def cell(value: Any) -> str:
-            if isinstance(value, str):
-                _check_storable(value)
-                return json.dumps(value, ensure_ascii=False)
-            return "null" if value is None else self.number(value)
-
-        lines = (f"[{', '.join(map(cell, row))}]" for row in zip(*columns, strict=True))
-        return self.fill("rows", json=self.text(f"[{', '.join(lines)}]"))
-
     def identifier(self, name: str) -> Tree:
-        _check_storable(name)
+        check_storable(name)
         if self.dialect.name == "spark" and "${" in name:
             raise FoldwiseError(f"Spark SQL would take part of the name {name!r} for a variable. Rename it.")
         return exp.Identifier(this=name, quoted=True)
@@ -130,6 +117,6 @@ def _needs_brackets(value: Tree, blank: Tree) -> bool:
     return inner < outer or (inner == outer and (inner == _COMPARISON or blank.arg_key != "this"))
 
 
-def _check_storable(text: str) -> None:
+def check_storable(text: str) -> None:
     if "\x00" in text:
         raise FoldwiseError(f"SQL text cannot hold the zero byte in {text!r}. Remove it from the data before fit.")

@@ -112,6 +112,8 @@ class Writer:
                 return self._arithmetic(node, size)
             case "sum":
                 return self._sum(node, size)
+            case "indicator" | "certain indicator":
+                return self.syntax.fill(node.op, self._trees[args[0]])
             case "any":
                 return chain(exp.Or, [self._trees[x].copy() for x in args])
             case "in":
@@ -191,9 +193,12 @@ class Writer:
     def _looked_up(self, node: Expr) -> Tree:
         name, number = self.joins.of_levels(node)
         self._join(name, node.args, [None in python_values(column) for column in node.params["levels"].columns])
+        *values, last = python_values(node.params["values"])
+        found, default = exp.column(f"v{number}", name), self.syntax.constant(last)
+        if None not in values:
+            return self._named(self.syntax.fill("coalesce", found, default), node)
         unseen = self.syntax.fill("is_null", exp.column("v0", name))
-        default = self.syntax.constant(python_values(node.params["values"][-1:])[0])
-        return self._named(self.syntax.fill("where", unseen, default, exp.column(f"v{number}", name)), node)
+        return self._named(self.syntax.fill("where", unseen, default, found), node)
 
     def _kernel_column(self, name: str, number: int, node: Expr) -> Tree:
         column = self._cast(exp.column(f"v{number}", name), node.type)

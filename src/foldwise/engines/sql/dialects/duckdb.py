@@ -19,8 +19,12 @@ _TEMPLATES = {
     "count_matches": "CAST(LEN(REGEXP_EXTRACT_ALL(a, p_pattern)) AS DOUBLE)",
     "fields": "CASE WHEN REGEXP_MATCHES(a, p_pattern) "
     r"THEN REGEXP_REPLACE(a, p_pattern, '\1|\2|\3|\4|\5|\6|\7|\8') END",
-    "rows": "SELECT * FROM (SELECT UNNEST(CAST(CAST(p_json AS JSON) AS TEXT[][])) AS item)",
-    "cell": "item[p_index + 1]",
+    # DuckDB stores a SMALLINT more slowly than an INT.
+    "as indicator": "CAST(a AS INT)",
+    "indicator": "CASE WHEN a THEN 1 ELSE 0 END",
+    "certain indicator": "CAST(a AS INT)",
+    "split texts": "NULLIF(UNNEST(STRING_SPLIT(a, p_separator)), p_null)",
+    "split numbers": "CAST(NULLIF(UNNEST(STRING_SPLIT(a, p_separator)), p_null) AS DOUBLE)",
 }
 
 DUCKDB = Dialect("duckdb", "DuckDB", _TEMPLATES)

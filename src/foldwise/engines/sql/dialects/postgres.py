@@ -44,8 +44,8 @@ _TEMPLATES = {
     "hash": "CAST(CAST(CAST('x' || SUBSTRING(MD5(a), 1, 12) AS BIT(48)) AS BIGINT) AS DOUBLE)",
     "count_matches": "CAST(REGEXP_COUNT(a, p_pattern) AS DOUBLE)",
     "fields": "ARRAY_TO_STRING(REGEXP_MATCH(a, p_pattern), '|', '')",
-    "rows": "SELECT * FROM JSONB_ARRAY_ELEMENTS(p_json) AS item",
-    "cell": "JSONB_ARRAY_ELEMENT_TEXT(item, p_index)",
+    "split texts": "UNNEST(STRING_TO_ARRAY(a, p_separator, p_null))",
+    "split numbers": "UNNEST(CAST(STRING_TO_ARRAY(a, p_separator, p_null) AS DOUBLE PRECISION[]))",
 }
 
 POSTGRES = Dialect(

@@ -28,6 +28,7 @@ _TEMPLATES = {
     "read zoned time": _EPOCH,
     "write time": _TIME,
     "write zoned time": f"{_TIME} || '+00:00'",
+    "indicator": "CASE WHEN a THEN 1 ELSE 0 END",
     "same": "a IS b",
     "to_number": _NUMBER.format("a = CAST(a AS REAL) OR a = CAST(a AS INTEGER)"),
     "to_text": f"CASE {WHOLE} "
@@ -64,7 +65,7 @@ _TEMPLATES = {
         WHERE rest = '' AND reached = JSON_ARRAY_LENGTH(p_pattern))""",
     "field": "JSON_EXTRACT(a, '$[' || (p_number - 1) || ']')",
     "rows": "SELECT * FROM JSON_EACH(p_json)",
-    "cell": "JSON_EXTRACT(value, '$[' || p_index || ']')",
+    "cell": "value ->> p_index",
 }
 
 SQLITE = Dialect("sqlite", "SQLite", _TEMPLATES, inlines=True, max_columns=2000)
