@@ -2,6 +2,7 @@ import json
 import shutil
 import string
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -170,6 +171,22 @@ def test_embeddings_are_alike_in_meaning_and_exact_in_any_batch(download):
     assert found[0] @ found[1] > found[0] @ found[2] + 0.3
     assert not found[3:].any()
     assert np.array_equal([recipe.transform_one({"t": text}) for text in sentences], found)
+
+
+def test_texts_of_one_length_get_the_bits_that_each_gets_alone(download):
+    sentences = [f"{number} parcels{' are late' * (number % 5)}" for number in range(40)]
+    recipe = fitted(fw.Embed("t"), sentences)
+    assert np.array_equal([recipe.transform_one({"t": text}) for text in sentences], recipe.transform(table(sentences)))
+
+
+def test_a_network_that_mixes_its_batch_gets_one_text_at_a_time():
+    tokenizer = SimpleNamespace(encode=lambda text: SimpleNamespace(ids=list(text.encode())))
+    session = SimpleNamespace(
+        get_inputs=lambda: [SimpleNamespace(name="input_ids", shape=["batch", "tokens"])],
+        run=lambda _, given: [np.dstack([ids := given["input_ids"], np.full(ids.shape, ids.max())])],
+    )
+    model = sentence_model.SentenceModel(tokenizer, session, "pooling_mode_mean_tokens", "").probed()
+    assert np.array_equal(model.embed(["ab", "yz"])[0], model.embed(["ab"])[0])
 
 
 def test_a_model_in_a_folder_must_not_change_after_fit(download, tmp_path):

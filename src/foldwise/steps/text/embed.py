@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import Kernel
 from foldwise.program.expression import Expr
@@ -39,14 +38,12 @@ class Embed(Conversion):
         source = str(folder.resolve()) if folder.is_dir() else str(self.model)
         model = open_model(source)
         scope.note(name, model=source)
-        kernel = Embeddings(source, model.checksum, len(model.embed("a")))
+        kernel = Embeddings(source, model.checksum, model.width)
         columns = kernel(text, step=scope.step, width=kernel.width).picks()
         return {f"{name}_embedding_{number}": column for number, column in enumerate(columns, 1)}
 
 
 class Embeddings(Kernel):
-    """Each distinct text runs through the model alone, because padding and batching change single-precision sums."""
-
     source: str
     checksum: str
     width: int
@@ -55,13 +52,8 @@ class Embeddings(Kernel):
         model, texts = self._model(), distinct_texts(values[0])
         check_dense(len(texts.codes), 8 * self.width)
         vectors = np.zeros((len(texts.levels), self.width))
-
-        def embed(level: int) -> None:
-            if (text := spellings[level]) and not text.isspace():
-                vectors[level] = model.embed(text)
-
-        spellings = texts.levels.to_pylist()
-        in_threads(embed, range(len(vectors)))
+        filled = {level: text for level, text in enumerate(texts.levels.to_pylist()) if text and not text.isspace()}
+        vectors[list(filled)] = model.embed(list(filled.values()))
         return vectors.take(texts.codes, axis=0)
 
     def _model(self) -> SentenceModel:

@@ -1,15 +1,18 @@
-"""Finding a sentence model's files, on the Hugging Face Hub or in a folder, and running it on one text."""
+"""Finding a sentence model's files, on the Hugging Face Hub or in a folder, and running it."""
 
 import functools
 import hashlib
+import itertools
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError
 from foldwise.program.values import Floats
 from foldwise.steps.own_code.foreign import blaming
@@ -17,6 +20,8 @@ from foldwise.steps.own_code.foreign import blaming
 # Where to find the network when a model's own repository offers no ONNX build.
 ONNX_BUILDS = {"sentence-transformers/all-MiniLM-L6-v2": "Xenova/all-MiniLM-L6-v2"}
 USUAL_TOKENS = 256
+_TOKENS_A_BATCH = 1_024
+_PROBE = "Do 4 texts give the same bits together as alone?"
 _POOLING = {
     "pooling_mode_mean_tokens": lambda tokens: tokens.mean(axis=0),
     "pooling_mode_cls_token": lambda tokens: tokens[0],
@@ -29,16 +34,46 @@ _POOLING = {
 class SentenceModel:
     tokenizer: Any
     session: Any
-    inputs: tuple[str, ...]
     pooling: str
     checksum: str
+    width: int = 0
+    tokens_a_batch: int = 1
 
-    def embed(self, text: str) -> Floats:
-        ids = np.array([self.tokenizer.encode(text).ids], np.int64)
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """A row for each text. Texts of one length run together: padding is wasted work, and could change sums."""
+        encoded = [self.tokenizer.encode(text).ids for text in texts]
+        vectors = np.empty((len(texts), self.width))
+
+        def run(rows: list[int]) -> None:
+            vectors[rows] = self._vectors([encoded[row] for row in rows])
+
+        in_threads(run, _batches(list(map(len, encoded)), self.tokens_a_batch))
+        return vectors
+
+    def probed(self) -> "SentenceModel":
+        """With its width, and with batches unless they change a text's bits, as in a network that quantises them."""
+        ids = self.tokenizer.encode(_PROBE).ids
+        probes = [ids, ids[::-1], sorted(ids), ids[:1] * len(ids)]
+        alone = np.concatenate([self._vectors([probe]) for probe in probes])
+        fixed_size = isinstance(self.session.get_inputs()[0].shape[0], int)
+        exact = not fixed_size and np.array_equal(self._vectors(probes), alone)
+        return replace(self, width=alone.shape[1], tokens_a_batch=_TOKENS_A_BATCH if exact else 1)
+
+    def _vectors(self, encoded: Sequence[Sequence[int]]) -> Floats:
+        ids = np.array(encoded, np.int64)
         offered = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        tokens = self.session.run(None, {name: offered[name] for name in self.inputs})[0][0].astype(np.float64)
-        vector = _POOLING[self.pooling](np.atleast_2d(tokens))
-        return vector / (np.linalg.norm(vector) or 1)
+        outputs = self.session.run(None, {wanted.name: offered[wanted.name] for wanted in self.session.get_inputs()})
+        pooled = (_POOLING[self.pooling](np.atleast_2d(tokens).astype(np.float64)) for tokens in outputs[0])
+        return np.array([vector / (np.linalg.norm(vector) or 1) for vector in pooled])
+
+
+def _batches(lengths: Sequence[int], most_tokens: int) -> list[list[int]]:
+    """Positions of texts of one length. The longest come first, so that threads finish together."""
+    batches = []
+    for length, group in itertools.groupby(np.argsort(lengths)[::-1].tolist(), lengths.__getitem__):
+        rows, size = list(group), max(most_tokens // max(length, 1), 1)
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    return batches
 
 
 @functools.lru_cache(maxsize=4)
@@ -58,16 +93,13 @@ def open_model(source: str) -> SentenceModel:
     most_tokens = _settings(source, "sentence_bert_config.json").get("max_seq_length", USUAL_TOKENS)
     pooling = _pooling(source)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # texts run side by side instead
+    options.intra_op_num_threads = 1  # batches run side by side instead
     with blaming(f"opening the model {source!r}"):
         tokenizer = Tokenizer.from_file(str(vocabulary))
         tokenizer.padding, tokenizer.truncation = None, Truncation(most_tokens)
         session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
-        inputs = tuple(wanted.name for wanted in session.get_inputs())
         checksum = _checksum([vocabulary, network], pooling, most_tokens)
-        model = SentenceModel(tokenizer.compile(), session, inputs, pooling, checksum)
-        model.embed("a")
-    return model
+        return SentenceModel(tokenizer.compile(), session, pooling, checksum).probed()
 
 
 def _pooling(source: str) -> str:
