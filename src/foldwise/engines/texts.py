@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from foldwise.engines.entry import as_labels, read_numbers
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
-from foldwise.program.values import TEXT, Coded, Floats, Plain, Value, encode
+from foldwise.program.values import TEXT, Coded, Floats, Plain, Positions, Value, encode
 
 HASH_BYTES = 6
 SPACES = " \t\r\n"
@@ -46,26 +46,34 @@ def _count_matches(node: Expr, a: Plain) -> Floats:
 
 
 def _count_class(texts: Plain, pattern: str) -> Floats:
-    """Matches of one class of ASCII characters, or of runs of it, from a table of bytes: RE2 is slow to restart."""
-    _, offsets, content = texts.cast(TEXT).buffers()
+    """Matches of one class of ASCII characters, or of runs of it, in all bytes at once: RE2 is slow to restart."""
+    _, offsets, buffer = texts.cast(TEXT).buffers()
     bounds = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
-    hits = np.frombuffer(content[: bounds[-1]].to_pybytes().translate(_class_table(pattern)), np.uint8)
-    filled = np.flatnonzero(np.diff(bounds))
+    content, bounds = np.frombuffer(buffer, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+    hits = np.zeros((len(content) // 64 + 1) * 64, bool)
+    for first, count in _byte_ranges(pattern):
+        hits[: len(content)] |= content - first < count  # a lower byte wraps round
     if pattern.endswith("+"):
-        hits, inside = hits.copy(), hits
-        hits[1:] &= ~inside[:-1]
-        hits[bounds[filled]] = inside[bounds[filled]]
-    counts = np.zeros(len(texts))
-    narrowest = np.min_scalar_type(np.diff(bounds).max())  # sums of narrow integers are quicker
-    counts[filled] = np.add.reduceat(hits, bounds[filled], dtype=narrowest)
-    return np.where(texts.is_null().to_numpy(zero_copy_only=False), np.nan, counts)
+        at_starts = hits[bounds]
+        hits[1:] &= ~hits[:-1]
+        hits[bounds] = at_starts
+    counts = np.diff(_true_before(hits, bounds)).astype(np.float64)
+    return np.where(texts.is_null().to_numpy(zero_copy_only=False), np.nan, counts) if texts.null_count else counts
+
+
+def _true_before(flags: Plain, places: Positions) -> Positions:
+    """A running count at the given places, taken 64 flags at a time."""
+    words = np.packbits(flags, bitorder="little").view("<u8")
+    later_in_word = np.bitwise_count(words[places >> 6] >> (places & 63).astype(np.uint64))
+    return np.bitwise_count(words).cumsum(dtype=np.int64)[places >> 6] - later_in_word
 
 
 @functools.lru_cache(256)
-def _class_table(pattern: str) -> bytes:
-    """1 for each byte that matches. The later bytes of a longer character count only as part of a run."""
+def _byte_ranges(pattern: str) -> list[tuple[int, int]]:
+    """Each range's first byte and length. The later bytes of a longer character count only as part of a run."""
     *narrow, wide = pc.match_substring_regex(pa.array(map(chr, range(129))), pattern).to_pylist()
-    return bytes([*narrow, *[wide and pattern.endswith("+")] * 64, *[wide] * 64])
+    table = bytes([*narrow, *[wide and pattern.endswith("+")] * 64, *[wide] * 64])
+    return [(found.start(), len(found[0])) for found in re.finditer(b"\x01+", table)]
 
 
 ON_TEXTS: dict[str, Callable[[Expr, Plain], Value]] = {
