@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import string
 from pathlib import Path
@@ -7,13 +8,17 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import scipy.sparse as sp
 from hypothesis import assume, given, settings, strategies as st
 from scipy.special import erf, softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import foldwise as fw
-from foldwise.steps.text import sentence_model
+from foldwise.engines.texts import _count_class
+from foldwise.steps.text import sentence_model, terms
+from foldwise.steps.text.reduction import leading_directions
 from tests.tables import real_table
 
 quick = settings(max_examples=60, deadline=None, derandomize=True)
@@ -49,6 +54,24 @@ def test_tfidf_of_real_messages_equals_scikit_learn():
     peer, recipe = TfidfVectorizer(min_df=2), fw.Recipe([fw.Tfidf("text", min_count=2)], output="sparse")
     assert abs(recipe.fit_transform(messages) - peer.fit_transform(messages["text"])).max() < 1e-12
     assert recipe.get_feature_names_out().tolist() == [f"text_{term}" for term in peer.get_feature_names_out()]
+
+
+@pytest.mark.parametrize("analyzer", ["words", "characters"])
+def test_tfidf_does_not_depend_on_how_texts_are_cut_into_pieces(analyzer, monkeypatch):
+    messages = [None, "", *real_table("sms_spam")["text"].head(300), "", None]
+    step = fw.Tfidf("t", analyzer, (1, 2), max_features=200)
+    whole = fitted(step, messages).transform(table(messages))
+    monkeypatch.setattr(terms, "PIECE_BYTES", 1_000)
+    assert np.array_equal(fitted(step, messages[::-1]).transform(table(messages[::-1]))[::-1], whole)
+
+
+def test_reduction_finds_faint_directions_and_no_others():
+    random = np.random.default_rng(0)
+    sizes = 10.0 ** -np.arange(5)
+    for shape in [(30, 200), (200, 30)]:
+        left, right = (np.linalg.qr(random.normal(size=(length, 5)))[0] for length in shape)
+        directions = leading_directions(sp.csr_matrix(left * sizes @ right.T), 8, seed=0)
+        np.testing.assert_allclose(abs(right.T @ directions), np.eye(5), atol=1e-6)
 
 
 def test_the_most_frequent_terms_are_kept_and_ties_go_by_spelling():
@@ -201,3 +224,13 @@ def test_a_model_in_a_folder_must_not_change_after_fit(download, tmp_path):
     sentence_model.open_model.cache_clear()
     with pytest.raises(fw.FoldwiseError, match="has changed since fit"):
         loaded.transform_one(row)
+
+
+@quick
+@given(
+    st.lists(st.none() | st.text("ab 1é😀", max_size=150), min_size=4),
+    st.sampled_from(["[a-b]", "[^ ]+", "[^a]", "[ -~]+"]),
+)
+def test_a_class_is_counted_in_any_slice_as_a_regular_expression_would(values, pattern):
+    found = _count_class(pa.array(values, pa.large_string())[1:-1], pattern)
+    np.testing.assert_array_equal(found, [np.nan if x is None else len(re.findall(pattern, x)) for x in values[1:-1]])

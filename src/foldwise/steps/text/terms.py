@@ -1,6 +1,7 @@
 """Splitting texts into terms as scikit-learn does: one text in Python, or many at once in Arrow and NumPy."""
 
 import functools
+import math
 import re
 import weakref
 from collections.abc import Iterator
@@ -11,15 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from foldwise.engines.threads import in_threads
 from foldwise.program.values import TEXT, Coded, Plain, Positions, Value, encode
 
+PIECE_BYTES = 2**20
 _WORD = re.compile(r"\w\w+")
 _SPACE, _NOTHING = pa.scalar(" ", TEXT), pa.scalar("", TEXT)
 
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    matrix: sp.csr_matrix  # a row for each text, and a column for each term
+    matrix: sp.csc_matrix  # a row for each text, and a column for each term
     terms: Plain
 
 
@@ -50,13 +53,14 @@ class Analyzer:
             return words
         return [" ".join(words[at : at + size]) for size in sizes for at in range(len(words) - size + 1)]
 
-    def count(self, texts: Plain) -> Counts:
-        """Remembered while the array lives, so that `fit_transform` splits its texts only once."""
-        key = (self, id(texts))
-        if key not in _COUNTED:
-            _COUNTED[key] = self._count(texts)
-            weakref.finalize(texts, _COUNTED.pop, key, None)
-        return _COUNTED[key]
+    def count(self, texts: Plain) -> list[Counts]:
+        """For each piece of the texts. Remembered while the array lives, so that `fit_transform` splits only once."""
+        for analyzer, reference, counts in _COUNTED.copy().values():
+            if analyzer == self and (earlier := reference()) is not None and earlier.equals(texts):
+                return counts
+        counts, key = in_threads(self._count, _pieces(texts)), object()
+        _COUNTED[key] = self, weakref.ref(texts, lambda _: _COUNTED.pop(key)), counts
+        return counts
 
     def _count(self, texts: Plain) -> Counts:
         words = self._split(texts)
@@ -71,15 +75,13 @@ class Analyzer:
 
     def _split(self, texts: Plain) -> _Sequences:
         """ASCII is lowered and parted by a table of bytes. Other texts go through Python, whose rules these are."""
-        texts = texts.fill_null(_NOTHING)
+        texts = pa.concat_arrays([texts.fill_null(_NOTHING)])  # a copy, as a slice holds all of its array's bytes
         unusual = pc.invert(pc.string_is_ascii(texts))
         if others := texts.filter(unusual).to_pylist():
             texts = pc.replace_with_mask(texts, unusual, pa.array([" ".join(self._words(x)) for x in others], TEXT))
         _, offsets, content = texts.buffers()
         parted = pa.py_buffer(content.to_pybytes().translate(_byte_table(self.characters)))
-        pieces = pc.ascii_split_whitespace(
-            pa.Array.from_buffers(TEXT, len(texts), [None, offsets, parted], 0, texts.offset)
-        )
+        pieces = pc.ascii_split_whitespace(pa.Array.from_buffers(TEXT, len(texts), [None, offsets, parted]))
         found = pieces.values.dictionary_encode()
         is_word = pc.binary_length(found.dictionary).to_numpy() >= (1 if self.characters else 2)
         codes = found.indices.to_numpy()
@@ -97,17 +99,22 @@ class Analyzer:
                 parts.append(Counts(_tally(np.arange(len(codes)), whole, len(codes)), runs.units.take(codes)))
         if len(parts) == 1:
             return parts[0]
-        matrix = sp.hstack([part.matrix for part in parts], format="csr")
+        matrix = sp.hstack([part.matrix for part in parts], format="csc")
         return Counts(matrix, pa.concat_arrays([part.terms for part in parts]))
 
 
-_COUNTED: dict[tuple[Analyzer, int], Counts] = {}
+_COUNTED: dict[object, tuple[Analyzer, weakref.ref[Plain], list[Counts]]] = {}
 
 
 def distinct_texts(texts: Value) -> Coded:
     """A few rows of a column may come with the levels of all its rows."""
     coded = encode(texts)
     return coded if len(coded.levels) <= len(coded.codes) else encode(coded.levels.take(coded.codes))
+
+
+def _pieces(texts: Plain) -> list[Plain]:
+    height = max(math.ceil(len(texts) / (texts.nbytes // PIECE_BYTES + 1)), 1)
+    return [texts[start : start + height] for start in range(0, max(len(texts), 1), height)]
 
 
 @functools.cache
@@ -141,8 +148,8 @@ def _runs(single: _Sequences, separator: pa.Scalar) -> Iterator[_Sequences]:
         yield runs
 
 
-def _tally(codes: Positions, lengths: Positions, width: int) -> sp.csr_matrix:
+def _tally(codes: Positions, lengths: Positions, width: int) -> sp.csc_matrix:
     row_starts = np.append(0, lengths.cumsum())
-    matrix = sp.csr_matrix((np.ones(len(codes)), np.array(codes), row_starts), shape=(len(lengths), width))
-    matrix.sum_duplicates()
+    matrix = sp.csr_matrix((np.ones(len(codes), np.int32), codes, row_starts), shape=(len(lengths), width)).tocsc()
+    matrix.sum_duplicates()  # which the change of layout has put side by side, sparing a sort
     return matrix

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import Kernel
 from foldwise.program.expression import Expr
@@ -22,14 +23,13 @@ from foldwise.program.statistic import Rows, Statistic, both
 from foldwise.program.step import Outputs
 from foldwise.program.values import Floats, Plain, Positions, Value, concatenate, encode
 from foldwise.steps.conversion import Conversion
+from foldwise.steps.text.reduction import leading_directions
 from foldwise.steps.text.stats import read_text
-from foldwise.steps.text.terms import Analyzer, distinct_texts
+from foldwise.steps.text.terms import Analyzer, Counts, distinct_texts
 
 MAX_TERMS = 20_000_000
 MAX_NGRAM = 10
 REDUCTION_ROWS = 50_000
-_SPARE_DIRECTIONS, _POWER_ITERATIONS = 10, 4
-_NEGLIGIBLE_VARIANCE = 1e-10
 
 
 class Tfidf(Conversion):
@@ -103,16 +103,22 @@ class Usage:
     total: Plain  # how often it occurs
 
 
+def _usage(counts: Counts, repeats: Positions) -> Usage:
+    matrix = counts.matrix
+    holding = np.add.reduceat(repeats[matrix.indices], matrix.indptr[:-1])
+    return Usage(int(repeats.sum()), counts.terms, holding, repeats @ matrix)
+
+
 class TermUsage(Statistic[Usage]):
     text: Expr
     analyzer: Analyzer
 
-    def summarise(self, rows: Rows) -> Usage:
+    def summarise(self, rows: Rows) -> Usage | None:
         texts = distinct_texts(rows.values([self.text])[0])
-        counts, repeats = self.analyzer.count(texts.levels), np.bincount(texts.codes, minlength=len(texts.levels))
-        matrix = counts.matrix
-        holding = np.bincount(matrix.indices, np.repeat(repeats, np.diff(matrix.indptr)), matrix.shape[1])
-        return Usage(rows.height, counts.terms, holding, repeats @ matrix)
+        pieces, repeats = self.analyzer.count(texts.levels), np.bincount(texts.codes, minlength=len(texts.levels))
+        ends = np.cumsum([piece.matrix.shape[0] for piece in pieces])
+        parts = in_threads(lambda pair: _usage(*pair), list(zip(pieces, np.split(repeats, ends[:-1]), strict=True)))
+        return self.merge(parts) if len(parts) > 1 else parts[0]
 
     def merge(self, parts: Sequence[Usage]) -> Usage | None:
         if None in parts:
@@ -147,14 +153,15 @@ class TermWeights(Kernel):
         distinct = encode(texts)
         matrix = self._weights(distinct.levels)
         matrix.data *= np.repeat(np.sqrt(np.bincount(distinct.codes)), np.diff(matrix.indptr))
-        return TermWeights(self.analyzer, self.terms, self.idf, self.sublinear, _directions(matrix, components, seed))
+        return TermWeights(
+            self.analyzer, self.terms, self.idf, self.sublinear, leading_directions(matrix, components, seed)
+        )
 
     def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
         texts = distinct_texts(values[0])
         weights = self._weights(texts.levels)
         if self.projection is None:
-            weights.sort_indices()
-            return weights[texts.codes]
+            return weights if np.array_equal(texts.codes, np.arange(len(texts.levels))) else weights[texts.codes]
         check_dense(len(texts.codes), 8 * self.width)
         return np.ascontiguousarray((weights @ self.projection).T).take(texts.codes, axis=1).T
 
@@ -183,29 +190,16 @@ class TermWeights(Kernel):
             raise FoldwiseError("its TF-IDF terms and weights do not match.")
 
     def _weights(self, texts: Plain) -> sp.csr_matrix:
-        counts = self.analyzer.count(texts)
+        pieces = in_threads(self._weighted, self.analyzer.count(texts))
+        return sp.vstack(pieces, format="csr") if len(pieces) > 1 else pieces[0]
+
+    def _weighted(self, counts: Counts) -> sp.csr_matrix:
         column = pc.index_in(counts.terms, self.terms).fill_null(-1).to_numpy()
-        known = np.flatnonzero(column >= 0)
-        matrix = counts.matrix.copy() if len(known) == len(column) else counts.matrix[:, known]
-        columns = column[known].take(matrix.indices)
-        weights = (1 + np.log(matrix.data) if self.sublinear else matrix.data) * self.idf.take(columns)
+        known = np.argsort(column)[np.count_nonzero(column < 0) :]
+        matrix = counts.matrix[:, known].tocsr()  # which leaves each row's terms in order
+        columns, weights = column[known][matrix.indices], self.idf[column[known]][matrix.indices]
+        weights *= 1 + np.log(matrix.data) if self.sublinear else matrix.data
         sizes = np.diff(matrix.indptr)
-        weights /= np.repeat(
-            np.sqrt(np.add.reduceat(weights * weights, matrix.indptr[:-1][sizes > 0])), sizes[sizes > 0]
-        )
-        return sp.csr_matrix((weights, columns, matrix.indptr), shape=(len(texts), len(self.terms)))
-
-
-def _directions(matrix: sp.csr_matrix, count: int, seed: int) -> Floats:
-    """The leading right singular vectors as columns, by subspace iteration on the matrix's shorter side."""
-    wide = matrix.shape[0] < matrix.shape[1]
-    short, long = (matrix, matrix.T) if wide else (matrix.T, matrix)
-    shape = (short.shape[0], min(count + _SPARE_DIRECTIONS, short.shape[0]))
-    basis = np.random.default_rng(seed % 2**32).standard_normal(shape)
-    for _ in range(_POWER_ITERATIONS):
-        basis = np.linalg.qr(short @ (long @ basis))[0]
-    image = long @ basis
-    variances, rotation = np.linalg.eigh(image.T @ image)
-    leading = np.flatnonzero(variances > _NEGLIGIBLE_VARIANCE * variances[-1])[::-1][:count]
-    directions = image @ (rotation[:, leading] / np.sqrt(variances[leading])) if wide else basis @ rotation[:, leading]
-    return directions * np.where(directions.max(axis=0) >= -directions.min(axis=0), 1, -1)
+        lengths = np.sqrt(np.add.reduceat(weights * weights, matrix.indptr[:-1][sizes > 0]))
+        weights /= np.repeat(lengths, sizes[sizes > 0])
+        return sp.csr_matrix((weights, columns, matrix.indptr), shape=(len(sizes), len(self.terms)))
