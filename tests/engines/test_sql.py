@@ -50,10 +50,11 @@ def test_levels_and_names_stay_text(database, padding):
     check(database, steps, rows, "y")
 
 
-def test_a_joined_level_may_hold_any_separator(database):
-    levels = ["|", "}", "~", "a|b", "", "¡", None, *map(str, range(40))]
+@pytest.mark.parametrize("missing", [[], [None]], ids=["complete", "with null"])
+def test_a_joined_level_may_hold_any_separator(database, missing):
+    levels = ["|", "}", "~", "a|b", "", "¡", "😀", *HOSTILE, *missing, *map(str, range(40))]
     rows = numbered(k=levels, y=np.arange(len(levels)) * 1.5)
-    check(database, [fw.TargetEncode("k")], rows, "y", numbered(k=[*levels, "a", "¢", "£"]))
+    check(database, [fw.TargetEncode("k")], rows, "y", numbered(k=[*levels, None, "a", "¢", "£"]))
 
 
 def test_one_hot_columns_of_filled_text_are_integers(database):

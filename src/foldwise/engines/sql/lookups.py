@@ -11,7 +11,7 @@ from sqlglot import exp
 from foldwise.engines.sql.syntax import Syntax, Tree, check_storable
 from foldwise.program.operations import Type
 
-_Column = tuple[Type | None, Sequence[Any]]
+_Column = tuple[Type | None, list[Any]]
 _CELLS_A_STRING = 2_048  # DuckDB and PostgreSQL would unpack a lone long string while they plan, which is slower
 
 
@@ -54,7 +54,7 @@ def _marks(cells: Sequence[Any]) -> list[str]:
 
 
 def _by_row(syntax: Syntax, columns: Sequence[_Column]) -> tuple[Tree, list[Tree]]:
-    """One JSON array of rows, for databases that cannot unpack columns side by side."""
+    """One JSON array of rows, for databases that cannot unpack columns side by side. Pairs are a quicker object."""
 
     def spelt(cell: Any) -> str:
         if isinstance(cell, str):
@@ -62,9 +62,13 @@ def _by_row(syntax: Syntax, columns: Sequence[_Column]) -> tuple[Tree, list[Tree
             return json.dumps(cell, ensure_ascii=False)
         return "null" if cell is None else syntax.number(cell)
 
-    rows = (f"[{','.join(map(spelt, row))}]" for row in zip(*(cells for _, cells in columns), strict=True))
-    unpacked = [
-        syntax.fill("as text" if type is Type.TEXT else "as double", syntax.fill("cell", index=exp.Literal.number(at)))
-        for at, (type, _) in enumerate(columns)
-    ]
-    return syntax.fill("rows", json=syntax.text(f"[{','.join(rows)}]")), unpacked
+    types, cells = zip(*columns, strict=True)
+    rows = [list(map(spelt, row)) for row in zip(*cells, strict=True)]
+    if "pairs" in syntax.dialect.templates and len(columns) == 2 and all(isinstance(key, str) for key in cells[0]):
+        select = syntax.fill("pairs", json=syntax.text("{" + ",".join(map(":".join, rows)) + "}"))
+        unpacked = select.expressions
+    else:
+        select = syntax.fill("rows", json=syntax.text("[[" + "],[".join(map(",".join, rows)) + "]]"))
+        unpacked = [syntax.fill("cell", index=exp.Literal.number(index)) for index in range(len(columns))]
+    casts = ("as text" if type is Type.TEXT else "as double" for type in types)
+    return select, list(map(syntax.fill, casts, unpacked))

@@ -6,7 +6,8 @@ operations that have a template, the result holds these:
 - `table`: `values[position of the arguments in levels]`, the last value being for unseen keys;
 - `in`: whether the argument is one of `keys`;
 - `sum` and `any`: the arguments added left to right, and whether any of them is true;
-- `indicator`: 1 where a test is true, and else 0. It is `certain` if the test cannot be null.
+- `indicator`: 1 where a test is true, and else 0. Some dialects have a faster form for a test that is `certain`
+  not to be null, or is of one `level`.
 """
 
 import functools
@@ -57,6 +58,8 @@ class Lowering:
         if column.op != "where" or [x.params.get("value") for x in column.args[1:]] != [1, 0]:
             return Expr("as indicator", Type.NUMBER, (column,))
         test = column.args[0]
+        if test.op == "in" and len(levels := test.params["keys"]) == 1 and "level indicator" in self.dialect.templates:
+            return Expr("level indicator", Type.NUMBER, (*test.args, literal(levels[0])))
         if test.op == "in" and _is_filled(key := test.args[0]):
             if "certain indicator" in self.dialect.templates:
                 return Expr("certain indicator", Type.NUMBER, (test,))

@@ -15,6 +15,8 @@ _TEMPLATES = {
     "write zoned time": "TIMESTAMP_MICROS(CAST(a AS BIGINT))",
     "local_time": _MICROSECONDS.format(f"CONVERT_TIMEZONE('UTC', p_zone, {_TIME})"),
     "floor": "CASE WHEN ABS(a) < 1e18 THEN FLOOR(a) ELSE a END",  # FLOOR gives a BIGINT
+    # With a CASE for each level, Spark's code for a row grows too long for Java to compile.
+    "level indicator": "CAST(a <=> b AS SMALLINT)",
     "log1p": "LOG1P(a)",
     "to_number": f"CASE WHEN a RLIKE {DECIMAL} AND ABS(TRY_CAST(a AS DOUBLE)) <= {LARGEST} "
     "THEN TRY_CAST(a AS DOUBLE) END",

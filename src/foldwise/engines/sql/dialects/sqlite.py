@@ -64,6 +64,7 @@ _TEMPLATES = {
         SELECT '["' || REPLACE(done, '|', '","') || '"]' FROM walk
         WHERE rest = '' AND reached = JSON_ARRAY_LENGTH(p_pattern))""",
     "field": "JSON_EXTRACT(a, '$[' || (p_number - 1) || ']')",
+    "pairs": "SELECT key, value FROM JSON_EACH(p_json)",
     "rows": "SELECT * FROM JSON_EACH(p_json)",
     "cell": "value ->> p_index",
 }
