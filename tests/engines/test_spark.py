@@ -89,6 +89,15 @@ def test_spark_carries_columns_untouched_and_types_its_output(spark):
     assert [tuple(row) for row in features.collect()] == [(9007199254740993, [1, 2], 1.5, 1)]
 
 
+def test_spark_spreads_one_hot_blocks_among_other_columns(spark):
+    steps = [fw.OneHot(["a", "c"], unknown="ignore"), fw.Drop("c_x")]
+    recipe = fw.Recipe(steps, id="id").fit({"id": [1, 2], "a": ["x", "y"], "b": [1.0, 2.0], "c": ["x", "y"]})
+    rows = spark.sql("FROM VALUES (1, 'y', 5D, 'x'), (2, 'new', NULL, 'y'), (3, NULL, 7D, NULL) t(id, a, b, c)")
+    features = recipe.transform(rows)
+    assert features.columns == ["id", "a_x", "a_y", "b", "c_y"]
+    assert sorted(map(tuple, features.collect())) == [(1, 0, 1, 5, 0), (2, 0, 0, None, 1), (3, 0, 0, 7, 0)]
+
+
 def test_spark_refusals_name_their_cause(spark):
     rows = to_spark(spark, ROWS)
     with pytest.raises(fw.FoldwiseError, match=r"TargetEncode: Spark's rows have no fixed order.*Pass id="):

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -19,9 +19,10 @@ from foldwise.engines.entry import declared
 from foldwise.engines.frames import open_frame
 from foldwise.engines.sources import MemorySource, accumulate
 from foldwise.errors import FoldwiseError, listed
+from foldwise.program.expression import Expr
 from foldwise.program.node import Input, inputs_of
 from foldwise.program.operations import Type
-from foldwise.program.program import Program
+from foldwise.program.program import Program, is_one_hot, width_of
 from foldwise.program.roles import ROW_POSITION
 from foldwise.program.statistic import Statistic
 
@@ -80,11 +81,10 @@ class SparkSource:
             return source.run(Program(program.names, tuple(outputs)), output, carried)
         names = [*carried, *(column.name for column in program.inputs)]
         rows = self._select(names)
-        features = _Features(program, self.tables, carried, list(dict.fromkeys(names)))
+        features = _Features(_with_positions(program), self.tables, carried, list(dict.fromkeys(names)))
         empty = self.schema.empty_table().select(features.names)
-        return rows.mapInArrow(
-            _shipped(features), from_arrow_schema(features.of(empty).schema, prefer_timestamp_ntz=True)
-        )
+        schema = from_arrow_schema(features.of(empty).schema, prefer_timestamp_ntz=True)
+        return _spread(rows.mapInArrow(_shipped(features), schema), program, carried)
 
     def _has_history_on_spark(self) -> bool:
         return any(isinstance(table.rows, DataFrame) for table in self.tables.values())
@@ -166,7 +166,37 @@ class _Features:
 
     def of(self, chunk: pa.Table) -> pa.Table:
         table = MemorySource(open_frame(chunk), self.tables).run(self.program, "arrow", self.carried)
-        return pa.table([_for_spark(column) for column in table.columns], table.column_names)
+        return pa.table({f"c{number}": _for_spark(column) for number, column in enumerate(table.columns)})
+
+
+def _is_single(output: Expr) -> bool:
+    """Whether it is a one-hot block with one position a row."""
+    return is_one_hot(output) and len(output.args) == 2
+
+
+def _with_positions(program: Program) -> Program:
+    """A one-hot block leaves Python as its position alone, because Java reads each Arrow value slowly."""
+    names: list[str] = []
+    outputs = []
+    for start, end, output in program.layout:
+        if start < end:
+            names += program.names[start : start + 1 if _is_single(output) else end]
+            outputs.append(output.args[0].retyped(Type.NUMBER) if _is_single(output) else output)
+    return Program(tuple(names), tuple(outputs))
+
+
+def _spread(rows: DataFrame, program: Program, carried: Sequence[str]) -> DataFrame:
+    """The program's own columns, from those of `_with_positions`."""
+    given = iter(rows.columns)
+    columns, positions = [next(given) for _ in carried], {}
+    for output in program.outputs:
+        if _is_single(output) and width_of(output):
+            name = next(given)
+            positions[name] = functions.expr(f"COALESCE(CAST({name} AS INT), -1)")
+            columns += [f"CAST({name} = {position} AS TINYINT)" for position in range(width_of(output))]
+        else:
+            columns += islice(given, width_of(output))
+    return rows.withColumns(positions).selectExpr(*columns).toDF(*carried, *program.names)
 
 
 def _for_spark(column: pa.ChunkedArray) -> pa.ChunkedArray:
