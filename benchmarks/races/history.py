@@ -1,11 +1,20 @@
 """Steps that read another table. Each run starts from a new Table, so that building its index is counted."""
 
+from functools import cache
+
 import foldwise as fw
 from benchmarks.harness import resampled
 from benchmarks.race import Native, Race
 
-PLANES = resampled("flights_planes", columns=["tailnum", "year", "seats", "manufacturer"])
-WEATHER = resampled("flights_weather", columns=["origin", "time_hour", "temp", "wind_speed", "visib"])
+
+@cache
+def planes():
+    return resampled("flights_planes", columns=["tailnum", "year", "seats", "manufacturer"])
+
+
+@cache
+def weather():
+    return resampled("flights_weather", columns=["origin", "time_hour", "temp", "wind_speed", "visib"])
 
 
 def flights(*columns):
@@ -28,17 +37,17 @@ RACES = [
         "Join",
         flights("tailnum"),
         [fw.Join("planes", "tailnum")],
-        {"Polars": Native("polars", lambda X, y: X.join(PLANES, "tailnum", "left", maintain_order="left"))},
-        options=lambda X: {"tables": {"planes": fw.Table(PLANES, static=True)}},
+        {"Polars": Native("polars", lambda X, y: X.join(planes(), "tailnum", "left", maintain_order="left"))},
+        options=lambda X: {"tables": {"planes": fw.Table(planes(), static=True)}},
     ),
     Race(
         "AsOf",
         flights("origin", "time_hour"),
         [fw.AsOf("weather", "origin")],
-        {"Polars": Native("polars", lambda X, y: latest_before(X, WEATHER, "time_hour", "origin"))},
+        {"Polars": Native("polars", lambda X, y: latest_before(X, weather(), "time_hour", "origin"))},
         options=lambda X: {
             "time": "time_hour",
-            "tables": {"weather": fw.Table(WEATHER, time="time_hour", stale_after=None)},
+            "tables": {"weather": fw.Table(weather(), time="time_hour", stale_after=None)},
         },
     ),
     Race(
