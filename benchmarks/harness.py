@@ -68,8 +68,11 @@ def ratio(peer, ours):
 
 
 def markdown(header, rows):
-    """Prints a table a row at a time, so that a long run shows progress."""
+    """Prints a table a row at a time, so that a long run shows progress, and gives the rows back."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    printed = []
     for row in rows:
+        printed.append(row)
         print(f"| {' | '.join(map(str, row))} |", flush=True)
     print()
+    return printed

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import multiprocessing
 import warnings
+from bisect import bisect_left
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -99,6 +100,16 @@ def measure(race, sizes, fresh):
             contenders = set(within_reach)
 
 
+def tally(table):
+    """How many of the cells for fit_transform fall in each band, by size."""
+    bands = {size: [0, 0, 0] for size in ("up to 1,000", "up to 50,000", "more")}
+    for _, rows, _, _, *cells, _, _ in table:
+        counts = list(bands.values())[bisect_left(SIZES[:2], int(rows.replace(",", "")))]
+        for times in (float(cell.rstrip("x").replace(",", "")) for cell in cells if cell):
+            counts[(times < 2) + (times < 1)] += 1
+    return [[size, *counts] for size, counts in bands.items()]
+
+
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only the races whose name holds one of these")
@@ -110,7 +121,8 @@ def main(arguments=()):
     context.set_forkserver_preload(MODULES)
     header = ["Step", "Rows", "Time", "Fastest peer", "pandas", "Objects", "Polars", "Pipeline", "One row", "Peak MB"]
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh:
-        markdown(header, (row for race in chosen for row in measure(race, options.rows, fresh)))
+        table = markdown(header, (row for race in chosen for row in measure(race, options.rows, fresh)))
+    markdown(["Rows", "2x or more", "1x to 2x", "Slower"], tally(table))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,13 @@
 from .audit.probe import probe as probe
 from .audit.table import audit as audit
+from .engines.history.table import Table as Table
 from .errors import FoldwiseError as FoldwiseError
+from .evaluate.comparison import compare as compare, tune as tune
+from .evaluate.contributions import reasons as reasons
+from .evaluate.drift import check as check
+from .evaluate.explanation import explain as explain
+from .evaluate.holdout import Holdout as Holdout
+from .evaluate.permutation import importance as importance
 from .program.expression import Expr as Expr
 from .program.formula import col as col, lit as lit, when as when
 from .program.selectors import (
@@ -15,50 +22,43 @@ from .program.selectors import (
     temporal as temporal,
 )
 from .program.step import ColumnStep as ColumnStep, Step as Step
+from .recipe.bind import bind as bind
+from .recipe.model import Model as Model
 from .recipe.recipe import Recipe as Recipe
+from .recipe.snapshots import snapshots as snapshots
 from .recipe.splitter import splitter as splitter
 from .search.auto import Auto as Auto, auto as auto
 from .search.discover import Discover as Discover, discover as discover
-from .steps.categories.onehot import OneHot as OneHot
-from .steps.categories.target_encode import TargetEncode as TargetEncode
-from .steps.missing.impute import Impute as Impute
-from .steps.numbers.bin import Bin as Bin
-from .steps.numbers.scale import Scale as Scale
-from .steps.relations.derive import Derive as Derive
-from .steps.selection.choose import Drop as Drop, Keep as Keep
-from .store.file import load as load, save as save
-
-__version__: str
-from .engines.history.table import Table as Table
-from .evaluate.comparison import compare as compare, tune as tune
-from .evaluate.contributions import reasons as reasons
-from .evaluate.drift import check as check
-from .evaluate.explanation import explain as explain
-from .evaluate.holdout import Holdout as Holdout
-from .evaluate.permutation import importance as importance
-from .recipe.bind import bind as bind
-from .recipe.model import Model as Model
-from .recipe.snapshots import snapshots as snapshots
 from .steps.additive.score import AdditiveScore as AdditiveScore
 from .steps.categories.keys import Cross as Cross, Hash as Hash
 from .steps.categories.levels import Codes as Codes, MapLevels as MapLevels, Ordinal as Ordinal
+from .steps.categories.onehot import OneHot as OneHot
+from .steps.categories.target_encode import TargetEncode as TargetEncode
 from .steps.dates.holidays import Holidays as Holidays
 from .steps.dates.parts import Cyclic as Cyclic, DateGap as DateGap, DateParts as DateParts, ParseDates as ParseDates
 from .steps.history.fetch import AsOf as AsOf, Join as Join, Lag as Lag
 from .steps.history.window import Window as Window
+from .steps.missing.impute import Impute as Impute
 from .steps.missing.iterative import IterativeImpute as IterativeImpute
 from .steps.missing.neighbours import KNNImpute as KNNImpute
+from .steps.numbers.bin import Bin as Bin
 from .steps.numbers.distributions import Quantile as Quantile, YeoJohnson as YeoJohnson
 from .steps.numbers.products import Interact as Interact, Polynomial as Polynomial
+from .steps.numbers.scale import Scale as Scale
 from .steps.numbers.simple import Clip as Clip, Log as Log, NonZero as NonZero
 from .steps.numbers.spline import Spline as Spline
 from .steps.numbers.summaries import PCA as PCA, RowStats as RowStats
 from .steps.own_code.function import Apply as Apply
 from .steps.own_code.transformer import Transformer as Transformer
+from .steps.relations.derive import Derive as Derive
 from .steps.relations.distance import Distance as Distance
 from .steps.relations.groups import Frequency as Frequency, GroupStats as GroupStats
+from .steps.selection.choose import Drop as Drop, Keep as Keep
 from .steps.selection.redundant import DropRedundant as DropRedundant
 from .steps.selection.select_best import SelectBest as SelectBest
 from .steps.text.embed import Embed as Embed
 from .steps.text.stats import TextStats as TextStats
 from .steps.text.tfidf import Tfidf as Tfidf
+from .store.file import load as load, save as save
+
+__version__: str

@@ -57,6 +57,11 @@ def test_a_joined_level_may_hold_any_separator(database, missing):
     check(database, [fw.TargetEncode("k")], rows, "y", numbered(k=[*levels, None, "a", "¢", "£"]))
 
 
+def test_a_joined_level_may_be_the_last_and_empty(database):
+    levels = [*map(str, range(2_048)), ""]
+    check(database, [fw.Ordinal("k", levels)], numbered(k=levels[-3:]))
+
+
 def test_one_hot_columns_of_filled_text_are_integers(database):
     recipe = fw.Recipe([fw.Impute("a", strategy="most_frequent"), fw.OneHot(unknown="ignore")], id="id").fit(
         numbered(a=[*"xxy"], b=[*"xxy"])

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from foldwise.engines.entry import read_times
-from foldwise.program.expression import DAY, Expr
+from foldwise.program.clock import DAY
+from foldwise.program.expression import Expr
 from foldwise.program.values import Floats, positions
 
 _USUAL_DAYS = range(-25_567, 47_482)  # 1900 to 2099

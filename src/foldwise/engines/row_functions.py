@@ -17,7 +17,7 @@ from foldwise.engines.entry import EXACT_INTEGERS, enter, from_objects
 from foldwise.engines.evaluation import refusal
 from foldwise.engines.texts import SPACES, digest
 from foldwise.errors import FoldwiseError
-from foldwise.program.expression import DAY, microseconds, moment_at
+from foldwise.program.clock import DAY, microseconds, moment_at
 from foldwise.program.node import Input
 from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.values import label, plain

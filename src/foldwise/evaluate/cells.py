@@ -10,7 +10,7 @@ import polars as pl
 from foldwise.engines.entry import enter, inspected
 from foldwise.engines.frames import stored
 from foldwise.evaluate.result import spelt
-from foldwise.program.expression import moment_at
+from foldwise.program.clock import moment_at
 from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.values import Floats, Positions, encode, label, plain
 

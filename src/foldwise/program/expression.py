@@ -8,12 +8,13 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from foldwise.errors import FoldwiseError, listed
+from foldwise.program.clock import DAY, microseconds
 from foldwise.program.node import Node
 from foldwise.program.operations import TEMPORAL, Type, result_type
 from foldwise.program.values import Levels, label
@@ -21,9 +22,6 @@ from foldwise.program.values import Levels, label
 if TYPE_CHECKING:
     from foldwise.program.formula import When
 
-MICROSECOND = timedelta(microseconds=1)
-EPOCH = datetime(1970, 1, 1)
-DAY = 86_400e6
 RECORDED: dict[str, Callable[..., "Expr"]] = {}
 F = TypeVar("F", bound=Callable[..., "Expr"])
 
@@ -271,14 +269,6 @@ def literal(value: Any, null_type: Type | None = None) -> Expr:
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
         return Expr("literal", Type.INSTANT if moment.tzinfo else Type.TIME, value=microseconds(moment))
     raise FoldwiseError(f"{value!r} is not a number, text, boolean or date")
-
-
-def microseconds(moment: datetime) -> float:
-    return float((moment - (EPOCH.replace(tzinfo=UTC) if moment.tzinfo else EPOCH)) // MICROSECOND)
-
-
-def moment_at(micros: float, type: Type | None) -> datetime:
-    return (EPOCH.replace(tzinfo=UTC) if type is Type.INSTANT else EPOCH) + micros * MICROSECOND
 
 
 def unbound(value: Any) -> Expr:

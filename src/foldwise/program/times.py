@@ -9,8 +9,9 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import where
+from foldwise.program.clock import DAY, MICROSECOND
 from foldwise.program.date_formats import ISO, infer_format, parse_times
-from foldwise.program.expression import DAY, MICROSECOND, Expr, apply
+from foldwise.program.expression import Expr, apply
 from foldwise.program.operations import NUMERIC, TEMPORAL, Type
 from foldwise.program.roles import Span
 from foldwise.program.scope import Scope

@@ -11,7 +11,8 @@ import polars as pl
 from foldwise.engines.history.table import Table
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import where as only_if
-from foldwise.program.expression import DAY, MICROSECOND, Expr
+from foldwise.program.clock import DAY, MICROSECOND
+from foldwise.program.expression import Expr
 from foldwise.program.formula import col, lit
 from foldwise.program.operations import NUMERIC, Type
 from foldwise.program.roles import Span

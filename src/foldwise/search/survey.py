@@ -9,7 +9,8 @@ import numpy as np
 
 from foldwise.engines.batch import Batch
 from foldwise.errors import FoldwiseError, listed
-from foldwise.program.expression import DAY, Expr
+from foldwise.program.clock import DAY
+from foldwise.program.expression import Expr
 from foldwise.program.formula import col
 from foldwise.program.names import unused
 from foldwise.program.operations import NUMERIC, TEMPORAL, Type

@@ -18,7 +18,7 @@ from foldwise.engines.history.table import Table, table_named
 from foldwise.engines.threads import over_rows
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import Kernel
-from foldwise.program.expression import DAY, moment_at
+from foldwise.program.clock import DAY, moment_at
 from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.times import span_length
 from foldwise.program.values import TEXT, Coded, Floats, Grouping, Positions, Value, blank, plain, positions

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from foldwise.engines.sql.dialects import Dialect, Inexpressible
 from foldwise.engines.sql.patterns import as_steps
 from foldwise.program.builders import locate, lookup, where
+from foldwise.program.clock import DAY
 from foldwise.program.date_formats import ISO
-from foldwise.program.expression import DAY, Expr, apply, literal
+from foldwise.program.expression import Expr, apply, literal
 from foldwise.program.operations import Type
 from foldwise.program.values import Levels
 

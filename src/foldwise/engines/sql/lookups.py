@@ -37,8 +37,9 @@ def _by_column(syntax: Syntax, columns: Sequence[_Column]) -> tuple[Tree, list[T
     for name, (type, cells) in zip(names, columns, strict=True):
         separator, null = _marks(cells)
         spelt = [null if cell is None else str(cell) for cell in cells]
-        starts = range(0, len(spelt), _CELLS_A_STRING)
-        strings.append([syntax.text(separator.join(spelt[at : at + _CELLS_A_STRING])) for at in starts])
+        # No string is left with one cell, since PostgreSQL splits an empty string into none.
+        spans = itertools.pairwise([*range(0, len(spelt) - 1, _CELLS_A_STRING), None])
+        strings.append([syntax.text(separator.join(spelt[start:end])) for start, end in spans])
         template = "split texts" if type is Type.TEXT else "split numbers"
         unpacked.append(
             syntax.fill(template, exp.column(name), separator=syntax.text(separator), null=syntax.text(null))

@@ -4,7 +4,8 @@ import re
 from zoneinfo import ZoneInfo
 
 from foldwise.errors import FoldwiseError
-from foldwise.program.expression import DAY, Expr, apply, literal
+from foldwise.program.clock import DAY
+from foldwise.program.expression import Expr, apply, literal
 from foldwise.program.node import inputs_of
 from foldwise.program.operations import Type
 from foldwise.program.scope import Scope

@@ -9,7 +9,8 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import lookup
-from foldwise.program.expression import EPOCH, Expr
+from foldwise.program.clock import EPOCH
+from foldwise.program.expression import Expr
 from foldwise.program.moments import Moments
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns

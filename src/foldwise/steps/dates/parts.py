@@ -11,7 +11,8 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import lookup
-from foldwise.program.expression import DAY, Expr, literal
+from foldwise.program.clock import DAY
+from foldwise.program.expression import Expr, literal
 from foldwise.program.limits import check_whole
 from foldwise.program.moments import Moments
 from foldwise.program.operations import NUMERIC, Type

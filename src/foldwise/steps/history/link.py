@@ -15,7 +15,8 @@ from foldwise.engines.history.table import Table, table_named
 from foldwise.engines.sources import MemorySource
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.builders import lookup_text, read, where
-from foldwise.program.expression import DAY, Expr, apply, literal
+from foldwise.program.clock import DAY
+from foldwise.program.expression import Expr, apply, literal
 from foldwise.program.formula import bind, col, columns_of, when
 from foldwise.program.moments import Moments
 from foldwise.program.node import Input

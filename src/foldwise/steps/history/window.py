@@ -10,7 +10,8 @@ from itertools import pairwise
 from foldwise.engines.history.kernels import Windows
 from foldwise.engines.history.reading import FIRST_VALUE, TIME, Measure
 from foldwise.errors import FoldwiseError, did_you_mean
-from foldwise.program.expression import DAY, Expr
+from foldwise.program.clock import DAY
+from foldwise.program.expression import Expr
 from foldwise.program.operations import NUMERIC, TEMPORAL, Type
 from foldwise.program.roles import Span
 from foldwise.program.scope import Scope

@@ -7,7 +7,8 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.builders import locate, lookup, lookup_text
-from foldwise.program.expression import Expr, literal, moment_at
+from foldwise.program.clock import moment_at
+from foldwise.program.expression import Expr, literal
 from foldwise.program.moments import Moments
 from foldwise.program.operations import ORDERED, SCALAR, TEMPORAL, Type
 from foldwise.program.quantiles import Quantiles
