@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from foldwise.engines.entry import EXACT_INTEGERS
+from foldwise.engines.entry import EXACT_INTEGERS, widened
 from foldwise.engines.history.reading import Reading
 from foldwise.engines.threads import in_threads
 from foldwise.program.values import Floats, Grouping, Levels, Plain, Positions, Value, blank, encode, plain, take
@@ -28,12 +28,11 @@ class Asked:
     @classmethod
     def of(cls, values: Sequence[Value]) -> "Asked":
         """`values` are the rows' keys and then their times."""
-        from foldwise.engines.history.sorting import sort_rows
-
         moments = plain(values[-1])
-        grouping = _grouping(values[:-1], len(moments))
+        grouping, numbers = _grouping(values[:-1], len(moments)), np.arange(len(moments))
+        asked, starts = _sorted(grouping, numbers, [moments, widened(numbers)])
         rows, in_order = blank(moments.shape, np.int64), blank(moments.shape)
-        starts = sort_rows(grouping.codes, len(grouping.levels), _by_time(moments), _fixed(moments), rows, in_order)
+        in_order[:], rows[:] = asked.T
         return cls(grouping.levels, rows, in_order, starts)
 
 
@@ -47,22 +46,17 @@ class Index:
     @classmethod
     def of(cls, reading: Reading, values: Sequence[Value]) -> "Index":
         """`values` are those of the reading's expressions."""
-        from foldwise.engines.history.sorting import sort_events, sort_ties
+        from foldwise.engines.history.sorting import sort_ties
 
         keys, columns = values[: len(reading.keys)], values[len(reading.keys) :]
         coded = {column: _ranked(columns[column]) for column in reading.coded}
         numbers = [coded[column][0] if column in coded else plain(x) for column, x in enumerate(columns)]
-        time, known, *others = numbers
+        time, known, *_ = numbers
         grouping = _grouping(keys, len(time))
-        order = _by_time(time)
         unseen = np.isnan(time) | np.isnan(known)
         if (nulls := _has_null(grouping.levels)).any():
             unseen |= nulls.take(grouping.codes)
-        if unseen.any():
-            order = order[~unseen[order]]
-        matrix = others[0][None] if len(others) == 1 else np.array(others).reshape(len(others), len(time))
-        events = blank((len(order), len(numbers)))
-        starts = sort_events(grouping.codes, len(grouping.levels), order, *map(_fixed, (time, known, matrix)), events)
+        events, starts = _sorted(grouping, np.flatnonzero(~unseen), numbers)
         if reading.ordered:
             sort_ties(events, starts)
         levels = {column: found for column, (_, found) in coded.items()}
@@ -115,8 +109,17 @@ def _fixed(array: Plain) -> Plain:
     return view
 
 
-def _by_time(times: Floats) -> Positions:
-    return np.arange(len(times)) if (times[:-1] <= times[1:]).all() else np.argsort(times)
+def _sorted(grouping: Grouping, rows: Positions, columns: Sequence[Floats]) -> tuple[Floats, Positions]:
+    """The listed rows as a matrix, by key and then by the first column; and where each key starts."""
+    from foldwise.engines.history.sorting import sort_keys, sort_times
+
+    time, known, *others = columns
+    values = others[0][None] if len(others) == 1 else np.array(others).reshape(len(others), len(time))
+    matrix = blank((len(rows), len(columns)))
+    starts = sort_keys(grouping.codes, len(grouping.levels), rows, *map(_fixed, (time, known, values)), matrix)
+    if not (time[:-1] <= time[1:]).all():
+        sort_times(matrix, starts)
+    return matrix, starts
 
 
 def _ranked(value: Value) -> tuple[Floats, Plain]:

@@ -1,21 +1,24 @@
-"""Stable counting sorts by key, which carry their columns along so that memory is read once and in order.
+"""Sorting by key and then by time. Columns move with their rows, so memory is read in order and mostly in cache."""
 
-Those of events and of rows write the rows listed in `order` into their last arguments. They give where each of the
-`groups` starts and the last one ends.
-"""
+import math
 
 import numpy as np
 
 from foldwise.engines.history.reading import FIRST_VALUE, KNOWN, TIME
 from foldwise.engines.history.summary import Array, compiled, inlined
 
+_FEW = 12  # events, which insertion sorts fastest
+
 
 @compiled
-def sort_events(
-    codes: Array, groups: int, order: Array, time: Array, known: Array, values: Array, events: Array
-) -> Array:
-    places = _places(codes, groups, order)
-    for row in order:
+def sort_keys(codes: Array, groups: int, rows: Array, time: Array, known: Array, values: Array, events: Array) -> Array:
+    """Writes the listed rows into `events` by group. Gives where each group starts and the last one ends."""
+    # `places[code + 1]` is a group's next free place. Once all are taken, `places[code]` is its start.
+    places = np.zeros(groups + 2, np.int64)
+    for row in rows:
+        places[codes[row] + 2] += 1
+    _accumulate(places)
+    for row in rows:
         place = _take_place(places, codes[row])
         events[place, TIME], events[place, KNOWN] = time[row], known[row]
         for number in range(len(values)):
@@ -24,12 +27,33 @@ def sort_events(
 
 
 @compiled
-def sort_rows(codes: Array, groups: int, order: Array, time: Array, rows: Array, moments: Array) -> Array:
-    places = _places(codes, groups, order)
-    for row in order:
-        place = _take_place(places, codes[row])
-        rows[place], moments[place] = row, time[row]
-    return places[:-1]
+def sort_times(events: Array, starts: Array) -> None:
+    """Deals each group into about a bucket an event, by equal spans of time, and does the same to crowded buckets."""
+    tallest = np.diff(starts).max() if len(starts) > 1 else 0
+    spare, all_places = np.empty((tallest, events.shape[1])), np.empty(tallest + 2, np.int64)
+    waiting = [(starts[group], starts[group + 1]) for group in range(len(starts) - 1)]
+    while waiting:
+        start, end = waiting.pop()
+        own, places = events[start:end], all_places[: end - start + 2]
+        first, last = _extremes(own)
+        if first == last:
+            continue
+        scale = (len(own) - 1) / (last - first)
+        if len(own) <= _FEW or not 0 < scale < math.inf:
+            _shell_sort(events, start, end, TIME + 1)
+            continue
+        places[:] = 0
+        for event in range(len(own)):
+            places[int((own[event, TIME] - first) * scale) + 2] += 1
+            _copy(own, event, spare, event)
+        _accumulate(places)
+        for event in range(len(own)):
+            _copy(spare, event, own, _take_place(places, int((spare[event, TIME] - first) * scale)))
+        for bucket in range(len(own)):
+            if places[bucket + 1] - places[bucket] > _FEW:
+                waiting.append((start + places[bucket], start + places[bucket + 1]))
+            else:
+                _shell_sort(own, places[bucket], places[bucket + 1], TIME + 1)
 
 
 @compiled
@@ -39,33 +63,8 @@ def sort_ties(events: Array, starts: Array) -> None:
         first = starts[group]
         for event in range(first + 1, starts[group + 1] + 1):
             if event == starts[group + 1] or events[event, TIME] != events[first, TIME]:
-                _shell_sort(events, first, event)
+                _shell_sort(events, first, event, events.shape[1])
                 first = event
-
-
-@inlined
-def _shell_sort(events: Array, start: int, end: int) -> None:
-    gap = end - start
-    while gap > 1:
-        gap = gap * 5 // 11 | 1
-        for event in range(start + gap, end):
-            while event - gap >= start and _is_earlier(events, event, event - gap):
-                for column in range(KNOWN, events.shape[1]):
-                    events[event, column], events[event - gap, column] = (
-                        events[event - gap, column],
-                        events[event, column],
-                    )
-                event -= gap
-
-
-@inlined
-def _is_earlier(events: Array, one: int, other: int) -> bool:
-    """Null comes first, so among tied events one with a value counts as the later."""
-    for column in range(KNOWN, events.shape[1]):
-        a, b = events[one, column], events[other, column]
-        if a != b and (a == a or b == b):
-            return a < b or a != a
-    return False
 
 
 @compiled
@@ -79,18 +78,49 @@ def offsets(keys: Array, lowest: float, codes: Array) -> bool:
 
 
 @inlined
-def _places(codes: Array, groups: int, order: Array) -> Array:
-    """`places[code + 1]` is a group's next free place. Once all are taken, `places[code]` is its start."""
-    places = np.zeros(groups + 2, np.int64)
-    if len(order) == len(codes):
-        for code in codes:
-            places[code + 2] += 1
-    else:
-        for row in order:
-            places[codes[row] + 2] += 1
-    for group in range(groups):
-        places[group + 2] += places[group + 1]
-    return places
+def _extremes(events: Array) -> tuple[float, float]:
+    """Of the times; NaN if one is null."""
+    first, last, nulls = math.inf, -math.inf, 0.0
+    for event in range(len(events)):
+        time = events[event, TIME]
+        first, last, nulls = min(first, time), max(last, time), nulls + time * 0
+    return first + nulls, last
+
+
+@inlined
+def _shell_sort(events: Array, start: int, end: int, columns: int) -> None:
+    """By the first so many columns."""
+    gap = end - start
+    while gap > 1:
+        gap = gap * 5 // 11 | 1 if gap > _FEW else 1
+        for event in range(start + gap, end):
+            while event - gap >= start and _is_earlier(events, event, event - gap, columns):
+                for column in range(events.shape[1]):
+                    value = events[event, column]
+                    events[event, column], events[event - gap, column] = events[event - gap, column], value
+                event -= gap
+
+
+@inlined
+def _is_earlier(events: Array, one: int, other: int, columns: int) -> bool:
+    """Null comes first, so among tied events one with a value counts as the later."""
+    for column in range(columns):
+        a, b = events[one, column], events[other, column]
+        if a != b and (a == a or b == b):
+            return a < b or a != a
+    return False
+
+
+@inlined
+def _copy(source: Array, row: int, target: Array, place: int) -> None:
+    for column in range(source.shape[1]):
+        target[place, column] = source[row, column]
+
+
+@inlined
+def _accumulate(counts: Array) -> None:
+    for number in range(1, len(counts)):
+        counts[number] += counts[number - 1]
 
 
 @inlined
