@@ -23,10 +23,11 @@ TIMES = {
 def test_rows_are_sorted_by_key_and_time(spread, keys):
     key, time = random.integers(keys, size=ROWS).astype(float), TIMES[spread]
     asked = Asked.of([key, time])
-    assert sorted(asked.rows) == list(range(ROWS))
-    np.testing.assert_array_equal(key[asked.rows], np.repeat(asked.keys.columns[0], np.diff(asked.starts)))
-    np.testing.assert_array_equal(asked.moments, time[asked.rows])
-    assert ((np.diff(key[asked.rows]) != 0) | (asked.moments[:-1] <= asked.moments[1:])).all()
+    moments, rows = asked.rows[:, 0], asked.rows[:, 1].astype(int)
+    assert sorted(rows) == list(range(ROWS))
+    np.testing.assert_array_equal(key[rows], np.repeat(asked.keys.columns[0], np.diff(asked.starts)))
+    np.testing.assert_array_equal(moments, time[rows])
+    assert ((np.diff(key[rows]) != 0) | (moments[:-1] <= moments[1:])).all()
 
 
 def test_tied_events_are_sorted_by_their_values_with_null_first():

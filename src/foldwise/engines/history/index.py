@@ -21,8 +21,7 @@ class Asked:
     """The rows that want features, grouped by key and sorted by time as the events are."""
 
     keys: Levels
-    rows: Positions
-    moments: Floats
+    rows: Floats  # for each, its time and its position in the batch
     starts: Positions
 
     @classmethod
@@ -30,10 +29,7 @@ class Asked:
         """`values` are the rows' keys and then their times."""
         moments = plain(values[-1])
         grouping, numbers = _grouping(values[:-1], len(moments)), np.arange(len(moments))
-        asked, starts = _sorted(grouping, numbers, [moments, widened(numbers)])
-        rows, in_order = blank(moments.shape, np.int64), blank(moments.shape)
-        in_order[:], rows[:] = asked.T
-        return cls(grouping.levels, rows, in_order, starts)
+        return cls(grouping.levels, *_sorted(grouping, numbers, [moments, widened(numbers)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +62,14 @@ class Index:
         """A row for each one asked about, and a column for each of the plan's outputs."""
         from foldwise.engines.history.sweep import sweep
 
-        rows, moments, starts = asked.rows, asked.moments, asked.starts
+        rows, starts = asked.rows, asked.starts
         found = self.positions_of(asked.keys)
         groups = np.column_stack([self.starts[found], self.starts[found + 1], starts[:-1], starts[1:]])
         out = blank((len(rows), width))
         levels = max(map(len, self.levels.values()), default=0)
 
         def run(part: Positions) -> None:
-            sweep(self.events, late, levels, moments, rows, part, plan, out)
+            sweep(self.events, late, levels, rows, part, plan, out)
 
         threads = min(pl.thread_pool_size(), len(rows) // _ROWS_A_THREAD)
         in_threads(run, np.split(groups, starts.searchsorted(np.arange(1, threads) * len(rows) // max(threads, 1))))

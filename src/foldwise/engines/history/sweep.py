@@ -28,13 +28,12 @@ from foldwise.engines.history.summary import (
 
 # A tree node is a summary, a count of its events, and a count of those that are the latest with their value.
 _EVENTS, _LATEST, _NODE_FIELDS = range(FIELDS, FIELDS + 3)
+_AHEAD = 4
 
 
 @compiled
-def sweep(
-    events: Array, late: bool, levels: int, moments: Array, rows: Array, groups: Array, plan: Array, out: Array
-) -> None:
-    """Fills `out[rows]`. A group is a range of `events` and a range of `rows`, whose times are `moments`.
+def sweep(events: Array, late: bool, levels: int, asked: Array, groups: Array, plan: Array, out: Array) -> None:
+    """Each of `asked` is a time and the row of `out` to fill. A group is a range of `events` and a range of `asked`.
 
     Only if `late` may events become known out of order. `levels` bounds the codes in any column whose distinct values
     are counted.
@@ -47,7 +46,7 @@ def sweep(
         first, last, start, end = group[0], group[1], group[2], group[3]
         if start == end:
             continue
-        own, times, targets = events[first:last], moments[start:end], rows[start:end]
+        own, times, targets = events[first:last], asked[start:end, 0], asked[start:end, 1]
         own = own[: _first_at(own, TIME, times[-1])]
         in_order = not late or _known_in_order(own, times[0])
         for window in plan:
@@ -61,9 +60,9 @@ def sweep(
 @compiled
 def sweep_one(events: Array, late: bool, levels: int, moment: float, plan: Array, out: Array) -> None:
     """Fills `out`, a vector, for one row and the events of its key."""
-    groups = np.zeros((1, 4), np.int64)
-    groups[0, 1], groups[0, 3] = len(events), 1
-    sweep(events, late, levels, np.full(1, moment), np.zeros(1, np.int64), groups, plan, out.reshape(1, len(out)))
+    groups, asked = np.zeros((1, 4), np.int64), np.zeros((1, 2))
+    groups[0, 1], groups[0, 3], asked[0, 0] = len(events), 1, moment
+    sweep(events, late, levels, asked, groups, plan, out.reshape(1, len(out)))
 
 
 @inlined
@@ -100,6 +99,11 @@ def _slide(
             newer = merge(newer, single(events[high, column]), with_spread)
             high += 1
         low = max(low, high - limit)
+        if low + _AHEAD <= high:  # a few events leave at each row, and counting them has no branch to mispredict
+            leaving = 0
+            for event in range(_AHEAD):
+                leaving += events[low + event, TIME] < moment - length
+            low += leaving
         while low < high and events[low, TIME] < moment - length:
             low += 1
         if low > middle:
@@ -109,7 +113,7 @@ def _slide(
                 tail = merge(tail, single(events[event, column]), with_spread)
                 save(older, event, tail)
         summary = merge(load(older, low), newer, with_spread) if low < middle else newer
-        report(out, rows[row], slots, summary, high - low, 0.0, offset + low if high - low == limit else math.nan)
+        report(out, int(rows[row]), slots, summary, high - low, 0.0, offset + low if high - low == limit else math.nan)
 
 
 @compiled
@@ -148,7 +152,9 @@ def _climb(
             summary = merge(summary, load(tree, node), with_spread)
             count, distinct = count + tree[node, _EVENTS], distinct + tree[node, _LATEST]
             node -= node & -node
-        report(out, rows[row], slots, summary, count, distinct, offset + end - reach if count == most else math.nan)
+        report(
+            out, int(rows[row]), slots, summary, count, distinct, offset + end - reach if count == most else math.nan
+        )
 
 
 @inlined
