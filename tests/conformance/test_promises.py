@@ -77,7 +77,7 @@ def test_small_pieces_give_the_same_features(name, monkeypatch):
     case = CASES[name]
     expected = case.recipe().fit_transform(case.training(), case.target)
     monkeypatch.setattr("foldwise.engines.batch._PIECE_ROWS", (50, 50))
-    monkeypatch.setattr("foldwise.engines.threads._LEAST_ROWS", {False: 1, True: 1})
+    monkeypatch.setattr("foldwise.engines.threads._LEAST_ROWS", 1)
     assert_same(case.recipe().fit_transform(case.training(), case.target), expected)
 
 

@@ -138,3 +138,14 @@ def test_threads_keep_order_nest_and_raise_the_first_error():
 
     with pytest.raises(ValueError, match="0"):
         in_threads(fail, range(4))
+
+
+@pytest.mark.parametrize("rows", [3, ROWS])
+@pytest.mark.parametrize("output", ["numpy", "pandas", "polars", "sparse"])
+def test_outputs_that_are_one_expression_are_each_written(rows, output):
+    x, numbers = fw.col("x"), np.arange(1.0, rows + 1)
+    formulas = {"double": x * 2, "constant": fw.lit(7), "copy": x, "filled": (x * 2).fill_null(0)}
+    step = fw.Derive({f"{name}_{again}": formula for again in "ab" for name, formula in formulas.items()})
+    found = fw.Recipe([step], output=output).fit_transform({"x": numbers})
+    expected = np.column_stack([numbers, *[numbers * 2, np.full(rows, 7), numbers, numbers * 2] * 2])
+    np.testing.assert_array_equal(found.toarray() if output == "sparse" else found, expected)

@@ -128,22 +128,26 @@ def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None
     """Each target has a row for each of its output's columns."""
 
     def piece(rows: slice, evaluate: _Evaluate) -> None:
-        into = {x: target[0, rows] for x, target in zip(outputs, targets, strict=True) if x.type is not Type.BLOCK}
-        for x, target, value in zip(outputs, targets, evaluate(into), strict=True):
-            if value is into.get(x):
-                continue
-            if isinstance(value, Scattered):
-                _scatter(value, target, rows)
-            elif x in into and isinstance(value, Coded):
-                value.levels.take(value.codes, out=into[x], mode="clip")
-            elif x in into:
-                into[x][...] = value
-            elif sp.issparse(value):
-                target[:, rows] = value.toarray().T
-            else:
-                _transpose(plain(value), target[:, rows])
+        places = [None if x.type is Type.BLOCK else target[0, rows] for x, target in zip(outputs, targets, strict=True)]
+        values = evaluate({x: place for x, place in zip(outputs, places, strict=True) if place is not None})
+        for target, place, value in zip(targets, places, values, strict=True):
+            if place is None:
+                _write_block(value, target, rows)
+            elif isinstance(value, Coded):
+                value.levels.take(value.codes, out=place, mode="clip")
+            elif value is not place:
+                place[...] = value
 
     _by_piece(batch, outputs, piece)
+
+
+def _write_block(block: Value, target: Any, rows: slice) -> None:
+    if isinstance(block, Scattered):
+        _scatter(block, target, rows)
+    elif sp.issparse(block):
+        target[:, rows] = block.toarray().T
+    else:
+        _transpose(plain(block), target[:, rows])
 
 
 def _transpose(matrix: Floats, target: Floats) -> None:

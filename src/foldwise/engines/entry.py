@@ -1,5 +1,6 @@
 """Reading an incoming column as the type that fit fixed for it."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -205,11 +206,12 @@ def _within_exact(lowest: int, highest: int) -> bool:
 
 
 def _is_empty(column: Stored) -> bool:
-    if not isinstance(column, np.ndarray):
-        if not len(column) or not pa.types.is_floating(column.type):
-            return bool(column.null_count == len(column))
+    """The first row nearly always settles it."""
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind == "f" and all(map(math.isnan, column[:1])) and bool(np.isnan(column).all())
+    if len(column) and pa.types.is_floating(column.type):
         return _is_missing(column[0].as_py()) and pc.all(column.is_null(nan_is_null=True)).as_py()
-    return column.dtype.kind == "f" and not (len(column) and column[0] == column[0]) and bool(np.isnan(column).all())
+    return bool(column.null_count == len(column))
 
 
 def _is_missing(value: object) -> bool:

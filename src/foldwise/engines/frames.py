@@ -195,10 +195,8 @@ def _is_pandas(value: Any, kind: str) -> bool:
 
 
 def polars_frame(columns: Mapping[str, Any], height: int) -> pl.DataFrame:
-    return pl.DataFrame(
-        over_rows(lambda name: _to_polars(name, columns[name]), list(columns), height, light=True) or None,
-        height=height,
-    )
+    series = over_rows(lambda name: _to_polars(name, columns[name]), list(columns), height, light=True)
+    return pl.DataFrame(series or None, height=height)
 
 
 def _to_polars(name: str, column: Any) -> pl.Series:

@@ -11,7 +11,7 @@ import polars as pl
 
 T = TypeVar("T")
 U = TypeVar("U")
-_LEAST_ROWS = {False: 15_000, True: 150_000}
+_LEAST_ROWS, _LEAST_LIGHT_ROWS = 15_000, 150_000
 
 
 @functools.cache
@@ -46,5 +46,7 @@ def in_threads(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
 
 
 def over_rows(function: Callable[[T], U], items: Sequence[T], height: int, light: bool = False) -> list[U]:
-    """`map`, in threads where the rows repay them. `light` work is plain arithmetic, which needs more rows to."""
-    return in_threads(function, items) if height >= _LEAST_ROWS[light] else [function(item) for item in items]
+    """`map`, in threads where the rows repay them. `light` work is plain arithmetic, which takes more rows."""
+    if height >= (_LEAST_LIGHT_ROWS if light else _LEAST_ROWS):
+        return in_threads(function, items)
+    return [function(item) for item in items]

@@ -3,7 +3,6 @@
 import copy
 import operator
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -179,7 +178,7 @@ class Recipe(BaseEstimator):
                 )
         names = portable(state.features, reserved=[name for name in (self.id, *roles.keep) if name is not None])
         training = Program.of(dict(zip(names, state.features.values(), strict=True)))
-        lineage = tuple(map(state.lineage.get, state.features, repeat(())))
+        lineage = tuple([state.lineage.get(name, ()) for name in state.features])
         given = tuple(column for column in inputs if column.name != roles.target)
         self.fitted_ = Fitted(training.for_serving(), given, target, state.steps, lineage, state.notes)
         return source, training
