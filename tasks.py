@@ -1,6 +1,6 @@
 """Sets up `.venv` and runs a task in it. Needs only Python 3.11 or later, with pip.
 
-python tasks.py demo            fit a model on the example table, then predict new rows
+python tasks.py demo [--force]  fit a model on the example table, then predict new rows
 python tasks.py test [ARGS]     run the tests; any arguments go to pytest
 python tasks.py lint            ruff, mypy and import-linter
 python tasks.py wheel           run the demo from a wheel, outside the checkout, on the lowest declared versions
@@ -38,15 +38,15 @@ def install(extra=None):
     pip_install("--editable", f".[{extra}]" if extra else ".")
 
 
-def fit_and_predict(**where):
+def fit_and_predict(*options, **where):
     examples = ROOT / "examples"
-    run("foldwise", "fit", examples / "loans.csv", "--target", "defaulted", "--out", "run", **where)
+    run("foldwise", "fit", examples / "loans.csv", "--target", "defaulted", "--out", "run", *options, **where)
     run("foldwise", "predict", "run/model.fw", examples / "new_loans.csv", "--out", "run/predictions.csv", **where)
 
 
-def demo():
+def demo(*options):
     install()
-    fit_and_predict()
+    fit_and_predict(*options)
 
 
 def test(*arguments):
