@@ -63,7 +63,7 @@ class Node:
 
         They may be thousands, so they are not looked up among the nodes already built.
         """
-        columns = list(map(object.__new__, [self.__class__] * self.params["width"]))
+        columns = [object.__new__(self.__class__) for _ in range(self.params["width"])]
         args, number, sources = (self,), Type.NUMBER, self.sources
         for index, node in enumerate(columns):
             node.op, node.type, node.args, node.sources = "pick", number, args, sources

@@ -1,10 +1,8 @@
 """Times and spans of time, as steps read them."""
 
 import re
-from collections.abc import Sequence
 from datetime import timedelta
 
-import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError
@@ -15,9 +13,8 @@ from foldwise.program.expression import Expr, apply
 from foldwise.program.operations import NUMERIC, TEMPORAL, Type
 from foldwise.program.roles import Span
 from foldwise.program.scope import Scope
-from foldwise.program.statistic import Rows, Statistic
+from foldwise.program.some import Some
 from foldwise.program.totals import Totals
-from foldwise.program.values import Coded, Plain, concatenate, plain
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": DAY / 24, "m": 60e6, "s": 1e6, "ms": 1e3}
 _ZONE_TRIAL = 100  # values that decide whether a column has UTC offsets; one that differs raises anyway
@@ -41,20 +38,6 @@ def span_length(span: Span, clock: Type | None) -> float:
     return length
 
 
-class _SomeTexts(Statistic[Plain]):
-    """A few values that are not null."""
-
-    x: Expr
-
-    def summarise(self, rows: Rows) -> Plain:
-        (text,) = rows.values([self.x])
-        known = np.flatnonzero(rows.numbers(self.x.is_null()) == 0)
-        return plain(text[known[:_ZONE_TRIAL]]) if isinstance(text, Coded) else text.take(known[:_ZONE_TRIAL])
-
-    def merge(self, parts: Sequence[Plain]) -> Plain:
-        return concatenate(parts)[:_ZONE_TRIAL]
-
-
 async def as_time(name: str, x: Expr, scope: Scope, format: str | None = None) -> Expr:
     """A time as it is, or text read in one format fixed now. Text that does not fit that format raises."""
     if x.type in TEMPORAL:
@@ -69,7 +52,8 @@ async def as_time(name: str, x: Expr, scope: Scope, format: str | None = None) -
         if format is None:
             raise FoldwiseError(f"column {name!r} should hold dates, but holds text such as {spellings[0]!r}")
     else:
-        spellings = pl.Series(name, await _SomeTexts(text))
+        (some,) = await Some((text,), text.is_not_null(), _ZONE_TRIAL)
+        spellings = pl.Series(name, some)
     zoned = getattr(parse_times(spellings.head(_ZONE_TRIAL), format).dtype, "time_zone", None)
     time = apply("parse_time", text, format=format, type=Type.INSTANT if zoned else Type.TIME)
     scope.note(name, format=format)

@@ -51,10 +51,10 @@ class Totals(Statistic[Groups]):
         if self.value is None and self.weight is None and self.slot is None:
             levels, counts = rows.counts(self.keys)
             (counted,) = counts.nonzero()
+            if len(counted) > self._most:
+                return None
             groups = Groups(levels, {"count": counts[:, None]})
-            return (
-                None if len(counted) > self._most else groups if len(counted) == len(counts) else groups.take(counted)
-            )
+            return groups if len(counted) == len(counts) else groups.take(counted)
         grouping = rows.grouping(self.keys)
         occurring = grouping.occurring
         if len(occurring) > self._most:

@@ -73,11 +73,9 @@ class Levels:
             return np.zeros(1, np.intp)
         if len(self.columns) == 1:
             (column,) = self.columns
-            return (
-                column.argsort()
-                if isinstance(column, np.ndarray)
-                else pc.array_sort_indices(column).to_numpy().view(np.intp)
-            )
+            if isinstance(column, np.ndarray):
+                return column.argsort()
+            return pc.array_sort_indices(column).to_numpy().view(np.intp)
         table = pa.table({str(number): column for number, column in enumerate(self.columns)})
         return pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy().view(np.intp)
 

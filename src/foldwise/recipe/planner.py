@@ -1,5 +1,6 @@
 """Fits steps in order, answering their statistics in as few scans as their dependencies allow."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,9 +20,14 @@ def named_steps(steps: Sequence[Step]) -> dict[str, Step]:
             advice = f" Write {step.__name__}(...)." if isinstance(step, type) else ""
             raise FoldwiseError(f"{step!r} is not a foldwise step.{advice}")
     names = [step.name or type(step).__name__.lower() for step in steps]
-    if len(set(names)) < len(names):
-        names = [x if names.count(x) == 1 else f"{x}-{names[: at + 1].count(x)}" for at, x in enumerate(names)]
-    return dict(zip(names, steps, strict=True))
+    if len(set(names)) == len(names):
+        return dict(zip(names, steps, strict=True))
+    times, seen = Counter(names), Counter[str]()
+    named = {}
+    for name, step in zip(names, steps, strict=True):
+        seen[name] += 1
+        named[name if times[name] == 1 else f"{name}-{seen[name]}"] = step
+    return named
 
 
 class Planner:

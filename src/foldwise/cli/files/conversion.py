@@ -10,14 +10,13 @@ import polars as pl
 from foldwise.cli.files import numbers
 from foldwise.cli.files.labels import MARKERS, KnownLevels
 from foldwise.cli.files.options import Kind, Like, ReadOptions, Spelling
-from foldwise.engines.threads import in_threads
+from foldwise.engines.threads import over_rows
 from foldwise.errors import FoldwiseError
 from foldwise.program.date_formats import infer_format, parse_times
 
 T = TypeVar("T")
 
 MOSTLY = 0.75
-_ROWS_WORTH_THREADS = 20_000
 _EVIDENCE_ROWS = 1_000
 _EVIDENCE_VALUES = 20
 _TRUTH = {
@@ -218,9 +217,7 @@ class Converter:
 
 def each_column(function: Callable[[pl.Series], T], columns: list[pl.Series]) -> list[T]:
     """Long columns go to threads, since Polars works without Python's lock."""
-    if not columns or len(columns[0]) < _ROWS_WORTH_THREADS:
-        return list(map(function, columns))
-    return in_threads(function, columns)
+    return over_rows(function, columns, len(columns[0]) if columns else 0)
 
 
 def _is_countable(column: pl.Series) -> bool:

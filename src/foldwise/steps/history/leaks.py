@@ -10,9 +10,9 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import locate, read
 from foldwise.program.expression import Expr
 from foldwise.program.operations import SCALAR, Type
-from foldwise.program.statistic import Rows, Statistic
+from foldwise.program.some import Some
 from foldwise.program.times import span_length
-from foldwise.program.values import Grouping, Levels, Plain, Positions, concatenate, label, plain, take
+from foldwise.program.values import Grouping, Levels, Plain, label
 
 if TYPE_CHECKING:
     from foldwise.steps.history.link import Link
@@ -54,10 +54,10 @@ async def _holding_target(link: "Link", columns: Sequence[str]) -> str | None:
         return None
     target = scope.state.role_columns[str(scope.roles.target)]
     for own, other in _ways_to_find_rows(link, suspects):
-        *identity, labels = await _Some((*own, target), target.is_not_null(), _SAMPLED_ROWS)
+        *identity, labels = await Some((*own, target), target.is_not_null(), _SAMPLED_ROWS)
         rows = Grouping.of(identity)
         position = locate(other, rows.levels)
-        matches = _Some((position, *(read(inputs[x]) for x in suspects)), position < len(rows.levels), _MOST_EVENTS)
+        matches = Some((position, *(read(inputs[x]) for x in suspects)), position < len(rows.levels), _MOST_EVENTS)
         codes, *values = map(_python_values, link.table.answer(matches))
         for name, column in zip(suspects, values, strict=True):
             held = defaultdict(set)
@@ -117,22 +117,3 @@ def _spelt(value: Any) -> str:
 
 def _python_values(column: Plain) -> list[Any]:
     return Levels((column,)).keys
-
-
-class _Some(Statistic[list[Plain]]):
-    """Rows that meet a condition, evenly spaced if there are too many. Unlike a sample, it needs no id on Spark."""
-
-    columns: tuple[Expr, ...]
-    condition: Expr
-    most: int
-
-    def summarise(self, rows: Rows) -> list[Plain]:
-        found = np.flatnonzero(rows.numbers(self.condition))
-        return [plain(value) for value in rows.take(found[self._spaced(len(found))]).values(self.columns)]
-
-    def merge(self, parts: Sequence[list[Plain]]) -> list[Plain]:
-        columns = [concatenate(column) for column in zip(*parts, strict=True)]
-        return [take(column, self._spaced(len(column))) for column in columns]
-
-    def _spaced(self, count: int) -> Positions:
-        return np.linspace(0, count, min(count, self.most), endpoint=False).astype(np.intp)
