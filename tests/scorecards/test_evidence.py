@@ -10,9 +10,9 @@ from scipy.special import expit, xlogy
 from sklearn.metrics import roc_auc_score
 
 import foldwise as fw
+from foldwise.program.binning import range_starts
 from foldwise.program.objectives import BinaryLogLoss
 from foldwise.steps.binning.merging import Merger, TargetSummary
-from foldwise.steps.numbers.cuts import counted_cuts
 
 
 def curved(rows=4000):
@@ -100,7 +100,7 @@ def test_a_number_of_too_many_values_to_count_is_cut_at_quantiles(monkeypatch):
 
 
 def test_a_common_value_takes_one_range():
-    cuts = counted_cuts(np.arange(101.0), np.array([5000.0, *[1] * 100]), 5)
+    cuts = range_starts(np.array([5000.0, *[1] * 100]), 5)
     assert cuts.tolist() == [1, 26, 51, 76]
 
 

@@ -11,6 +11,7 @@ from foldwise.audit.columns import Column, is_auditable, read_column
 from foldwise.audit.measures import audit_generator
 from foldwise.engines.frames import to_polars, to_series
 from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.program.binning import commonest
 from foldwise.program.roles import Task
 from foldwise.program.target import Target
 
@@ -88,7 +89,7 @@ class AuditedTable:
         """The target as numbers that can be averaged: itself, or an indicator for each of the commonest classes."""
         if not self.has_classes:
             return [target.values]
-        codes = [2] if target.levels == 2 else np.argsort(-target.counts, kind="stable")[: min(most, target.levels)]
+        codes = [2] if target.levels == 2 else commonest(target.counts, min(most, target.levels))
         return [(target.codes == code).astype(float) for code in codes]
 
 

@@ -19,6 +19,7 @@ from foldwise.audit.measures import (
 )
 from foldwise.audit.names import names_a_function_of
 from foldwise.errors import option
+from foldwise.program.binning import commonest
 
 _LEAST_ROWS = 12
 _LEAST_COVERAGE = 0.05
@@ -132,7 +133,7 @@ def _levels_name_classes(audited: AuditedTable, column: Column, target: Column) 
 
 def _telling_levels(column: Column, target: Column, guesses: np.ndarray) -> np.ndarray:
     """The largest level that gives each class, from the rarest class on; three at most."""
-    largest_first = np.argsort(-column.counts[1:], kind="stable") + 1
+    largest_first = commonest(column.counts[1:]) + 1
     classes, first = np.unique(guesses[largest_first], return_index=True)
     return largest_first[first[np.argsort(target.counts[classes], kind="stable")]][:3]
 

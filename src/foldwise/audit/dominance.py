@@ -8,6 +8,7 @@ from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.measures import correlation
+from foldwise.program.binning import commonest
 
 _MOST_ROWS = 3_000
 _MOST_COLUMNS = 60
@@ -65,8 +66,7 @@ def _without_tails(values: np.ndarray) -> np.ndarray:
 def _basis(column: Column, rows: np.ndarray) -> np.ndarray:
     """Centred terms of length 1: indicators of the commonest levels, or a bent line and one for gaps."""
     if column.is_text or column.levels <= 2:
-        commonest = np.argsort(-column.counts, kind="stable")[: min(column.levels, _MOST_LEVELS)]
-        terms = column.codes[rows, None] == commonest
+        terms = column.codes[rows, None] == commonest(column.counts, min(column.levels, _MOST_LEVELS))
     else:
         values = _without_tails(np.nan_to_num(column.values[rows], nan=np.nanmedian(column.values)))
         terms = np.c_[np.maximum(values[:, None] - np.unique(np.quantile(values, _KNOTS)), 0), ~column.present[rows]]

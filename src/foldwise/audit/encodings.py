@@ -9,6 +9,7 @@ from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.keys import RepeatingKey
 from foldwise.audit.measures import correlation, group_means
+from foldwise.program.totals import smoothed_means
 
 _LEAST_REPLAYS = 12
 _MOST_ROWS_REPLAYED = 10_000_000
@@ -80,10 +81,6 @@ def _replays(column: Column, encoded: np.ndarray, replayed: np.ndarray) -> bool:
     return precise and np.mean(np.abs(encoded - replayed) <= tolerance) >= _LEAST_AGREEMENT
 
 
-def _smoothed(means: np.ndarray, counts: np.ndarray, prior: float, smoothing: float) -> np.ndarray:
-    return (means * counts + smoothing * prior) / (counts + smoothing)
-
-
 def _is_level_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.ndarray) -> str | None:
     if not rows.any():
         return None
@@ -95,7 +92,7 @@ def _is_level_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.nd
     telling = np.abs(pull) >= np.median(np.abs(pull))
     fitted = np.median((counts * (means - encoded))[telling] / pull[telling])
     for smoothing in (0.0, np.round(fitted), fitted):
-        if smoothing >= 0 and _replays(column, encoded, _smoothed(means, counts, prior, smoothing)):
+        if smoothing >= 0 and _replays(column, encoded, smoothed_means(means * counts, counts, prior, smoothing)):
             return (
                 f"It equals the target's mean over all rows of each of the {len(counts):,} levels of {key.name}, "
                 f"the row's own label included{f', with smoothing {smoothing:.3g}' if smoothing else ''}."
@@ -149,7 +146,7 @@ def _is_own_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.ndar
         counts = np.round(sizes * smoothing)
         # Large counts could mimic any value, so the evidence has to come from the small ones.
         small = counts <= _SMALL_LEVEL
-        replayed = _smoothed(means, counts, prior, smoothing)
+        replayed = smoothed_means(means * counts, counts, prior, smoothing)
         if small.sum() >= _LEAST_LEVELS_WITHOUT_A_KEY and _replays(column, encoded[small], replayed[small]):
             return f"Its values equal the target's mean over the rows that share them, with smoothing {smoothing:.3g}."
     return None

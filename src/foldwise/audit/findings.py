@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 import polars as pl
 
 from foldwise.audit.checklist import ChecklistItem, checklist
+from foldwise.evaluate.result import html_table
 
 Verdict = Literal["leak", "suspect", "question", "note"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -93,9 +94,9 @@ class Audit:
         return "\n\n".join([self.summary(), *map(str, self.findings)])
 
     def _repr_html_(self) -> str:
-        rows = [_html_row("td", [f.verdict, ", ".join(f.columns), f.kind, f.evidence, f.fix]) for f in self.findings]
-        heading = _html_row("th", ["verdict", "columns", "kind", "evidence", "fix"])
-        table = f"<table>{heading}{''.join(rows)}</table>" if rows else ""
+        heading = ["verdict", "columns", "kind", "evidence", "fix"]
+        rows = [[f.verdict, ", ".join(f.columns), f.kind, f.evidence, f.fix] for f in self.findings]
+        table = html_table([heading, *rows], ["left"] * len(heading)) if rows else ""
         return f"<p>{html.escape(self.summary())}</p>{table}"
 
     def _columns(self, verdict: Verdict) -> list[str]:
@@ -103,10 +104,6 @@ class Audit:
 
 
 _TEXT_FIELDS = ("kind", "verdict", "evidence", "fix")
-
-
-def _html_row(tag: str, cells: list[str]) -> str:
-    return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in cells) + "</tr>"
 
 
 def gravest_first(findings: list[Finding]) -> list[Finding]:

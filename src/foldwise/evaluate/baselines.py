@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from foldwise.evaluate.column_bins import ColumnBins
 from foldwise.models.examples import Examples
-from foldwise.models.sampling import random_rows
 from foldwise.models.splitter import Split
+from foldwise.program.binning import sums_by
 from foldwise.program.objectives import QuantileLoss
+from foldwise.program.row_samples import random_rows
+from foldwise.program.totals import smoothed_means
 from foldwise.program.values import Floats, Positions
 
 _SMOOTHING = 5.0
@@ -46,27 +47,27 @@ def best_column(examples: Examples, splits: Sequence[Split], names: Sequence[str
 
 def _predict(examples: Examples, codes: Positions, split: Split) -> Floats:
     train, test = split
-    sums, counts = _totals(codes[train], _outcomes(examples, train), _weights(examples, train), int(codes.max()) + 1)
-    means = (sums / counts).T[codes[test]]
+    outcomes, weight = _outcomes(examples, train), _weights(examples, train)
+    means = smoothed_means(*_totals(codes[train], outcomes, weight, int(codes.max()) + 1), _SMOOTHING)
     if examples.outcome.classes:
-        return means
-    rates, objective = means[:, 0], examples.outcome.objective
+        return means.T[codes[test]]
+    rates, objective = means[0, codes[test]], examples.outcome.objective
     if isinstance(objective, QuantileLoss):
-        errors = _outcomes(examples, train) - (sums / counts)[:, codes[train]]
-        rates = rates + objective.baseline(errors.T, _weights(examples, train))
+        rates = rates + objective.baseline((outcomes - means[:, codes[train]]).T, weight)
     return rates * examples.exposures[test]
 
 
 def _left_out_error(codes: Positions, outcomes: Floats, weight: Floats) -> float:
-    sums, counts = _totals(codes, outcomes, weight, int(codes.max(initial=0)) + 1)
-    predicted = (sums[:, codes] - outcomes * weight) / (counts[codes] - weight)
+    """The squared error of predicting each row by the mean of the others in its bin."""
+    sums, counts, prior = _totals(codes, outcomes, weight)
+    predicted = smoothed_means(sums[:, codes] - outcomes * weight, counts[codes] - weight, prior, _SMOOTHING)
     return float((((outcomes - predicted) ** 2) @ weight).sum())
 
 
-def _totals(codes: Positions, outcomes: Floats, weight: Floats, size: int) -> tuple[Floats, Any]:
-    sums = np.array([np.bincount(codes, outcome * weight, size) for outcome in outcomes])
-    prior = sums.sum(axis=1, keepdims=True) / max(len(weight), 1)
-    return sums + _SMOOTHING * prior, np.bincount(codes, weight, size) + _SMOOTHING
+def _totals(codes: Positions, outcomes: Floats, weight: Floats, size: int = 0) -> tuple[Floats, Floats, Floats]:
+    """Each outcome's sum in each bin, each bin's weight, and each outcome's mean over all the rows."""
+    sums = np.array([sums_by(codes, outcome * weight, size) for outcome in outcomes])
+    return sums, sums_by(codes, weight, size), sums.sum(axis=1, keepdims=True) / max(len(weight), 1)
 
 
 def _outcomes(examples: Examples, rows: Positions) -> Floats:

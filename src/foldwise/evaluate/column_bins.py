@@ -11,6 +11,7 @@ from foldwise.engines.column_types import input_of_column
 from foldwise.engines.columns import stored
 from foldwise.engines.entry import cast_column
 from foldwise.evaluate.result import formatted
+from foldwise.program.binning import commonest, range_starts, sums_by
 from foldwise.program.clock import moment_at
 from foldwise.program.operations import TEMPORAL, Type
 from foldwise.program.values import Floats, Positions, encode, label, plain
@@ -35,7 +36,7 @@ class ColumnBins:
 
     def sums(self, values: Floats | None = None) -> Floats:
         """The sum of the values in each bin, or without values its number of rows."""
-        return np.bincount(self.codes, values, len(self.labels)).astype(np.float64)
+        return sums_by(self.codes, values, len(self.labels))
 
 
 def value_labels(values: Sequence[Any], type: Type) -> list[str]:
@@ -65,7 +66,7 @@ def _of_levels(value: Any, most: int) -> tuple[Positions, list[str]]:
     coded = encode(value)
     is_text = coded.levels.is_valid().to_numpy(zero_copy_only=False)
     counts = np.bincount(coded.codes, minlength=len(is_text)) * is_text
-    common = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
+    common = commonest(counts, most)[: np.count_nonzero(counts)]
     bin = np.where(is_text, len(common), len(common) + 1)
     bin[common] = np.arange(len(common))
     return bin[coded.codes], [*coded.levels.take(common).to_pylist(), "(rarer levels)", label(None)]
@@ -73,17 +74,14 @@ def _of_levels(value: Any, most: int) -> tuple[Positions, list[str]]:
 
 def _of_ranges(numbers: Floats, most: int, type: Type) -> tuple[Positions, list[str]]:
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    starts = np.arange(len(values))
-    if len(values) > most:
-        # A very common value, such as 0, stands alone and leaves the other ranges to the other rows.
-        sizes = np.minimum(counts, counts.sum() / most)
-        sizes = np.minimum(sizes, sizes.sum() / most)
-        range_of = ((np.cumsum(sizes) - sizes / 2) * most / sizes.sum()).astype(np.intp)
-        alone = np.flatnonzero(counts[:-1] > 2 * counts.sum() / most)
-        starts = np.unique([*np.flatnonzero(np.diff(range_of, prepend=-1)), *alone, *alone + 1])
+    if not len(values):
+        return np.zeros(len(numbers), np.intp), [label(None)]
+    # A very common value, such as 0, stands alone.
+    alone = np.flatnonzero(counts[:-1] > 2 * counts.sum() / most)
+    starts = np.unique([0, *range_starts(counts, most), *alone, *alone + 1])
     codes = np.searchsorted(values[starts], numbers, side="right") - 1
     codes[np.isnan(numbers)] = len(starts)
-    ends = [*starts[1:] - 1, len(values) - 1][: len(starts)]
+    ends = [*starts[1:] - 1, len(values) - 1]
     texts = value_labels(values[[*starts, *ends]].tolist(), type)
     labels = [" to ".join(dict.fromkeys(texts[bin :: len(starts)])) for bin in range(len(starts))]
     return codes, [*labels, label(None)]

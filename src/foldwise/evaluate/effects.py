@@ -15,6 +15,7 @@ from foldwise.evaluate.perturbation import PerturbedRows, always
 from foldwise.evaluate.result import Result
 from foldwise.models.model import Model
 from foldwise.models.profile import codes_of
+from foldwise.program.binning import commonest
 from foldwise.program.builders import read
 from foldwise.program.node import Input, Node, walk
 from foldwise.program.operations import Type
@@ -102,7 +103,7 @@ def _shifts(perturbed: PerturbedRows, column: Input, values: list[Any]) -> list[
 def _usual_values(value: Value, is_ordered: bool) -> list[Any]:
     coded = encode(value)
     counts = np.bincount(coded.codes, minlength=len(coded.levels))
-    common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+    common = commonest(counts, _MOST_LEVELS)
     chosen = common[counts[common] >= _LEAST_SHARE * counts.sum()]
     if is_ordered and (known := np.flatnonzero(~np.isnan(coded.levels))).size:
         order = known[np.argsort(coded.levels[known])]

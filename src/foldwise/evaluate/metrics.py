@@ -17,14 +17,13 @@ from sklearn import metrics
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 from foldwise.evaluate.scorers import Reads, Scorer
 from foldwise.models.examples import Examples
-from foldwise.program.objectives import QuantileLoss, Tweedie
+from foldwise.program.objectives import QuantileLoss, Tweedie, log_losses
 from foldwise.program.target import Target
 from foldwise.program.values import Floats, Positions
 
 # One of foldwise's names or scikit-learn's, what `make_scorer` gives, or a function of `y_true` and `y_pred`.
 MetricChoice = str | Callable[..., float]
 
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 _LEAST_RATE = 1e-9  # as a share of the mean; a prediction of 0 has no deviance
 
 
@@ -97,8 +96,7 @@ def metrics_of(outcome: Target) -> dict[str, Metric]:
 def losses(examples: Examples, predicted: Floats) -> Floats:
     """Each row's log loss, or its absolute error."""
     if examples.outcome.classes:
-        own = predicted[np.arange(len(examples)), examples.y.astype(np.intp)]
-        return -np.log(np.maximum(own, _LEAST_PROBABILITY))
+        return log_losses(predicted[np.arange(len(examples)), examples.y.astype(np.intp)])
     return np.abs(examples.y - predicted)
 
 

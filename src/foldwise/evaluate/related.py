@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from foldwise.evaluate.column_bins import ColumnBins
-from foldwise.models.sampling import random_rows
+from foldwise.program.row_samples import random_rows
 from foldwise.program.values import Floats
 
 _RELATED = 0.9  # the least association between every two members of a group

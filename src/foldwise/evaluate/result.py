@@ -3,6 +3,7 @@
 import html
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -39,15 +40,20 @@ class Result:
     def _repr_html_(self) -> str:
         frame, most = self.shown(), self.most_shown_rows
         sides = ["right" if dtype.is_numeric() else "left" for dtype in frame.dtypes]
-
-        def row(cells: list[str], tag: str) -> str:
-            pairs = zip(cells, sides, strict=True)
-            return "".join(f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for cell, side in pairs)
-
-        rows = "".join(f"<tr>{row(cells, 'td' if n else 'th')}</tr>" for n, cells in enumerate(_cells(frame, most)))
-        table = f"<table>{rows}</table>" if frame.height else ""
+        table = html_table(_cells(frame, most), sides) if frame.height else ""
         before, after = (html.escape(text).replace("\n", "<br>") for text in (self.summary, _rest(frame, most)))
         return f"<p>{before}</p>{table}{after and f'<p>{after}</p>'}"
+
+
+def html_table(rows: Sequence[Sequence[str]], sides: Sequence[str]) -> str:
+    """Rows of text, of which the first is the heading, as a table. Each column is aligned "left" or "right"."""
+
+    def row(cells: Sequence[str], tag: str) -> str:
+        pairs = zip(cells, sides, strict=True)
+        return "".join(f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for cell, side in pairs)
+
+    body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows[1:])
+    return f"<table><tr>{row(rows[0], 'th')}</tr>{body}</table>"
 
 
 def as_text(frame: pl.DataFrame, most: int = _SHOWN_ROWS) -> str:

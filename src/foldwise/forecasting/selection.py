@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from foldwise.forecasting.backtest import Backtest, Errors, lowest
@@ -19,7 +18,7 @@ from foldwise.forecasting.training import (
     simple_forecasts,
 )
 from foldwise.models.outputs import beside
-from foldwise.models.sampling import random_rows
+from foldwise.program.row_samples import random_rows
 from foldwise.program.values import Floats
 
 TREES = "trees"
@@ -88,7 +87,7 @@ def choose_forecaster(
         model = trainer.baseline_alone(panel, design)
     if min(rows.height, _INTERVAL_ROWS) >= round(2 / (1 - interval)) - 1:
         model.interval = interval
-        some = np.sort(random_rows(rows.height, _INTERVAL_ROWS, seed))
+        some = random_rows(rows.height, _INTERVAL_ROWS, seed)
         model.calibrate(rows[some], panel.target, predictions[name][some])
     return Choice(name, model, design, backtest, rows, errors)
 

@@ -15,10 +15,10 @@ from foldwise.models.examples import Examples
 from foldwise.models.given import numbered
 from foldwise.models.intervals import Intervals
 from foldwise.models.predicting import PredictingPipeline
-from foldwise.models.sampling import random_rows
 from foldwise.models.splitter import splitter
 from foldwise.program.expression import Expr
 from foldwise.program.operations import NUMERIC, Type
+from foldwise.program.row_samples import random_rows
 from foldwise.program.values import Floats, Positions
 from foldwise.recipe.fitted import Fitted
 
@@ -34,7 +34,7 @@ _TREE_COUNTS = (15, 60)
 
 def fit_intervals(model: PredictingPipeline, level: float, held_out: Examples, predicted: Floats) -> Intervals:
     """The intervals of a fitted model, from the errors of predictions for rows that were held out."""
-    rows = np.sort(random_rows(len(held_out), _MAX_ROWS))
+    rows = random_rows(len(held_out), _MAX_ROWS)
     held_out, predicted, predictor = held_out.take(rows), predicted[rows], model.predictor
     features = _spread_features(model.recipe.fitted_)
     if predictor.exposure is not None:

@@ -17,6 +17,7 @@ from foldwise.engines.memory import MemorySource
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.builders import read
 from foldwise.program.roles import TARGET_VECTOR, Task
+from foldwise.program.row_samples import random_rows
 from foldwise.program.target import Target, TargetTransform
 from foldwise.program.values import Floats, Positions
 from foldwise.recipe.target_copies import target_copies
@@ -111,9 +112,7 @@ class Examples:
 
     def sample(self, size: int, seed: int = 0) -> Self:
         """At most this many examples, drawn at random and kept in their order."""
-        if len(self) <= size:
-            return self
-        return self.take(np.sort(np.random.default_rng(seed).choice(len(self), size, replace=False)))
+        return self if len(self) <= size else self.take(random_rows(len(self), size, seed))
 
     def for_estimator(self) -> Any:
         """The target as an estimator learns it: the position of each class, or the transformed number."""

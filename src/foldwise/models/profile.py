@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from foldwise.engines.batch import Batch
+from foldwise.program.binning import commonest, sums_by
 from foldwise.program.builders import read
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input, walk
@@ -58,7 +59,7 @@ class Profile:
         coded = encode(value)
         counts = np.bincount(coded.codes, minlength=len(coded.levels))
         is_text = coded.levels.is_valid().to_numpy(zero_copy_only=False)
-        order = np.flatnonzero(is_text)[np.argsort(-counts[is_text], kind="stable")]
+        order = np.flatnonzero(is_text)[commonest(counts[is_text])]
         least = max(_LEAST_ROWS_A_LEVEL, counts[order[_MOST_LEVELS]] + 1 if len(order) > _MOST_LEVELS else 0)
         common = order[counts[order] >= least]
         levels = tuple(coded.levels.take(common).to_pylist())
@@ -92,7 +93,7 @@ class Profile:
             bins = np.array(self.edges).searchsorted(np.asarray(numbers, np.float64))
             bins[(numbers < self.lowest) | (numbers > self.highest)] = unfamiliar
             bins[np.isnan(numbers)] = null
-        return np.bincount(bins, minlength=len(self.counts)).astype(np.float64)
+        return sums_by(bins, None, len(self.counts))
 
 
 def codes_of(program: Program) -> set[str]:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from foldwise.models.row_similarity import Neighbours, RankedRows, column_weight, is_long_text
+from foldwise.program.row_samples import random_rows
 from foldwise.program.values import Floats, Positions
 
 _LEAST_ROWS = 20
@@ -92,7 +93,7 @@ def _near_copies(columns: list[pl.Series], rows: Positions, labels: pl.Series) -
     least_share = max(_LEAST_SHARE, _LEAST_ROWS / len(rows))
     size, sample = int(_SAMPLE_FACTOR * np.sqrt(len(rows))), rows[:0]
     while len(sample) < len(rows):
-        sample = rows if 2 * size > len(rows) else np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+        sample = rows if 2 * size > len(rows) else rows[random_rows(len(rows), size)]
         ranked = RankedRows.of(columns, sample)
         strict = _near_sets(ranked, labels.gather(sample), _SORTS_TO_SHOW, _STRICT_LEADS, _NEAR_SURPRISE)
         # A row's copy is in the sample only as often as any other row is.

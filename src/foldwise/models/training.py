@@ -21,6 +21,7 @@ from foldwise.models.relative import baseline_and_scale
 from foldwise.models.splitter import Split, splitter
 from foldwise.program.objectives import LogLink
 from foldwise.program.program import Program, width_of
+from foldwise.program.row_samples import spaced_rows
 from foldwise.program.values import Floats, Positions
 from foldwise.recipe.recipe import Recipe
 from foldwise.recipe.target_copies import refuse_copies
@@ -127,7 +128,7 @@ class Training:
 
     def sample(self, estimator: Any, count: int) -> Floats:
         """The dense features of at most this many rows, evenly spaced."""
-        rows = self.matrix(estimator)[np.unique(np.linspace(0, len(self.y) - 1, count).astype(np.intp))]
+        rows = self.matrix(estimator)[spaced_rows(len(self.y), count)]
         return rows.toarray() if sp.issparse(rows) else rows
 
     def labels(self, estimator: Any) -> tuple[Any, ...]:

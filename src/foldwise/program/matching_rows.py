@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from foldwise.program.expression import Expr
+from foldwise.program.row_samples import spaced_rows
 from foldwise.program.statistic import Rows, Statistic
-from foldwise.program.values import Plain, Positions, concatenate, plain, take
+from foldwise.program.values import Plain, concatenate, plain, take
 
 
 class MatchingRows(Statistic[list[Plain]]):
@@ -18,11 +19,9 @@ class MatchingRows(Statistic[list[Plain]]):
 
     def summarise(self, rows: Rows) -> list[Plain]:
         found = np.flatnonzero(rows.numbers(self.condition))
-        return [plain(value) for value in rows.take(found[self._spaced(len(found))]).values(self.columns)]
+        kept = rows.take(found[spaced_rows(len(found), self.most)])
+        return [plain(value) for value in kept.values(self.columns)]
 
     def merge(self, parts: Sequence[list[Plain]]) -> list[Plain]:
         columns = [concatenate(column) for column in zip(*parts, strict=True)]
-        return [take(column, self._spaced(len(column))) for column in columns]
-
-    def _spaced(self, count: int) -> Positions:
-        return np.linspace(0, count, min(count, self.most), endpoint=False).astype(np.intp)
+        return [take(column, spaced_rows(len(column), self.most)) for column in columns]

@@ -21,6 +21,7 @@ from foldwise.program.values import Floats
 
 _LARGEST_EXPONENT = 700.0  # beyond it exp overflows, and PostgreSQL raises on underflow
 _TINY = 1e-300  # keeps the logarithm of a probability or a mean of 0 finite
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # as in scikit-learn's log loss
 
 
 class Link:
@@ -254,6 +255,11 @@ class MulticlassLogLoss(Objective):
     def hessian(self, y: Floats, scores: Floats) -> Floats:
         probabilities = self.link.inverse(scores)
         return probabilities * (1 - probabilities)
+
+
+def log_losses(probabilities: Floats) -> Floats:
+    """Each row's log loss, from the probability that was given to its own class."""
+    return -np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
 
 
 _BY_NAME: dict[str, type[Objective]] = {

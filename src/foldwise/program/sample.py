@@ -50,8 +50,11 @@ async def sample(columns: Mapping[str, Expr], size: int, scope: Scope) -> dict[s
     return dict(zip(columns, values, strict=True))
 
 
-def priority_and_order(scope: Scope) -> tuple[Expr, Expr]:
-    """The expressions by which a `Sample` chooses its rows, and by which it sorts them."""
+def priority_and_order(scope: Scope, key: Expr | None = None) -> tuple[Expr, Expr]:
+    """The expressions by which a `Sample` chooses its rows, and by which it sorts them.
+
+    The priority is a hash of the number `key`, which by default is the row's id or position.
+    """
     row = identity(scope, scope.roles.id)
     # A seed of its own, or the sample would come from one fold.
-    return draw(row, _PRIORITIES, ~scope.roles.seed), row
+    return draw(row if key is None else key, _PRIORITIES, ~scope.roles.seed), row

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.errors import FoldwiseError, listed
+from foldwise.program.binning import sums_by
 from foldwise.program.expression import Expr
 from foldwise.program.limits import MAX_CELLS, MAX_LEVELS
 from foldwise.program.statistic import Rows, Statistic
@@ -79,10 +80,9 @@ class Totals(Statistic[Groups]):
 
     def _measure(self, cells: Positions, size: int, values: Floats | None, weights: Floats | None) -> dict[str, Floats]:
         def total(terms: Floats) -> Floats:
-            weighted = terms if weights is None else terms * weights
-            return np.bincount(cells, weighted, size).astype(np.float64, copy=False)
+            return sums_by(cells, terms if weights is None else terms * weights, size)
 
-        measures = {"count": np.bincount(cells, weights, size).astype(np.float64, copy=False)}
+        measures = {"count": sums_by(cells, weights, size)}
         if values is not None:
             measures["sum"] = total(values)
             if "squares" in self.extras:
@@ -127,6 +127,11 @@ class Totals(Statistic[Groups]):
 _EXTREMES: dict[str, np.ufunc] = {"min": np.fmin, "max": np.fmax}
 
 
-def ratio(total: Floats, count: Floats, empty: float = 0.0) -> Floats:
+def ratio(total: Floats, count: Floats, empty: float | Floats = 0.0) -> Floats:
     """`total / count`, or `empty` where nothing was counted."""
     return np.divide(total, count, out=np.full(np.broadcast(total, count).shape, empty), where=count > 0)
+
+
+def smoothed_means(sums: Floats, counts: Floats, prior: float | Floats, smoothing: float | Floats) -> Floats:
+    """Means that each start with `smoothing` rows at the `prior`. With neither rows nor smoothing, it is the prior."""
+    return ratio(sums + smoothing * prior, counts + smoothing, empty=prior)

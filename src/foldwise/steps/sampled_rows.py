@@ -7,7 +7,6 @@ import numpy as np
 from foldwise.engines.batch import Batch
 from foldwise.program.builders import read
 from foldwise.program.expression import Expr
-from foldwise.program.folds import draw
 from foldwise.program.node import inputs_of
 from foldwise.program.operations import Type
 from foldwise.program.sample import Sample, priority_and_order
@@ -28,9 +27,7 @@ async def sampled_rows(scope: Scope, size: int, key: Expr | None = None) -> Batc
 
     They are drawn by a hash of the number `key`, which by default is the row's id or position.
     """
-    priority, row = priority_and_order(scope)
-    if key is not None:
-        priority = draw(key, priority.params["count"], priority.params["seed"])
+    priority, row = priority_and_order(scope, key)
     columns = [*scope.state.features.values(), *scope.state.role_columns.values(), row]
     inputs = [column for column in inputs_of(columns) if column.type is not Type.OTHER]
     found: Any = await _SampleOrAll(tuple(map(read, inputs)), size, priority, row)

@@ -15,6 +15,7 @@ from foldwise.models.scorecard.regression import BinnedTerm, Estimate, Regressio
 from foldwise.models.scorecard.terms import feature_columns, terms_to_fit
 from foldwise.models.scorecard.unused import with_only
 from foldwise.models.training import Training
+from foldwise.program.binning import sums_by
 from foldwise.program.builders import weighted_sum
 from foldwise.program.expression import Expr
 from foldwise.program.limits import MAX_WIDTH, check_whole
@@ -23,7 +24,7 @@ from foldwise.program.program import Program
 from foldwise.program.target import Target
 from foldwise.program.values import Floats
 from foldwise.recipe.recipe import Recipe
-from foldwise.steps.binning.bins import Bins, sums_by
+from foldwise.steps.binning.bins import Bins
 from foldwise.steps.binning.evidence import SpecialValues, WeightOfEvidence
 from foldwise.steps.binning.merging import TargetSummary
 

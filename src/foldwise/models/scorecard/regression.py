@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from foldwise.program.binning import sums_by
 from foldwise.program.objectives import LogLink, Objective
 from foldwise.program.values import Floats, Positions
-from foldwise.steps.binning.bins import Bins, sums_by
+from foldwise.steps.binning.bins import Bins
 
 _MAX_STEPS = 30
 _MAX_HALVINGS = 20

@@ -7,12 +7,12 @@ import numpy as np
 from foldwise.errors import FoldwiseError
 from foldwise.models.boosters import categories_of
 from foldwise.models.scorecard.regression import BinnedTerm, Regression
+from foldwise.program.binning import sums_by
 from foldwise.program.expression import Expr
 from foldwise.program.names import portable
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
 from foldwise.program.values import Floats, Levels, Positions, encode, label
-from foldwise.steps.binning.bins import sums_by
 from foldwise.steps.binning.evidence import WeightOfEvidence
 from foldwise.steps.binning.merging import TargetSummary
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from foldwise.program.binning import sums_by
 from foldwise.program.builders import bucket, locate, lookup, where
 from foldwise.program.expression import Expr
 from foldwise.program.operations import Type
@@ -120,8 +120,3 @@ class Bins:
             for number, lower, upper in zip(rest, bounds, bounds[1:], strict=False):
                 found[number] = BinDescription(lower, upper, [])
         return found[:-1]
-
-
-def sums_by(positions: NDArray[np.integer], values: Floats | None, size: int = 0) -> Floats:
-    """The sum of the values at each of at least `size` positions, or with no values their count."""
-    return np.bincount(positions, values, size).astype(np.float64)

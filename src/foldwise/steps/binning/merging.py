@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from foldwise.program.binning import sums_by
 from foldwise.program.objectives import BinaryLogLoss, LogLink, Objective
-from foldwise.program.totals import ratio
+from foldwise.program.totals import ratio, smoothed_means
 from foldwise.program.values import Floats, Positions
-from foldwise.steps.binning.bins import sums_by
 
 FINE_CELLS = 50  # the most that are searched for cuts
 # What a cut must add to the log likelihood. Without a direction there are more ways to follow noise.
@@ -68,8 +68,7 @@ class TargetSummary:
 
     def smoothed(self, counts: Floats, sums: Floats, events: float) -> Floats:
         """Means that start with as much of the overall mean as this many events tell."""
-        prior = events * self.dispersion / self.hessian
-        return (sums + prior * self.mean) / (counts + prior)
+        return smoothed_means(sums, counts, self.mean, events * self.dispersion / self.hessian)
 
     def evidence(self, counts: Floats, sums: Floats) -> Floats:
         """How far each bin's mean is from the overall one, on the scale of the link."""

@@ -7,10 +7,10 @@ from decimal import ROUND_FLOOR, Decimal
 import numpy as np
 import pyarrow as pa
 
+from foldwise.program.binning import range_starts
 from foldwise.program.values import TEXT, Floats, Levels
 from foldwise.steps.binning.bins import NO_BIN, Bins
 from foldwise.steps.binning.merging import FINE_CELLS, Merger, TargetSummary
-from foldwise.steps.numbers.cuts import counted_cuts
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class BinningRules:
         (held,) = values.columns
         if isinstance(held, np.ndarray):
             is_ordinary = ~(np.isnan(held) | np.isin(held, self.special))
-            return self.cells_at(counted_cuts(held[is_ordinary], rows[is_ordinary], FINE_CELLS))
+            return self.cells_at(held[is_ordinary][range_starts(rows[is_ordinary], FINE_CELLS)])
         common = held.filter(rows >= self.min_count).drop_null().to_pylist()
         return Bins.unmerged(Levels((pa.array(list(dict.fromkeys([*self.special, *common, None])), TEXT),)), None)
 

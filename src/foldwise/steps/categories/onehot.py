@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.program.binning import commonest
 from foldwise.program.builders import locate, lookup, scatter
 from foldwise.program.expression import Expr
 from foldwise.program.limits import MAX_LEVELS, check_whole, check_width
@@ -97,4 +98,4 @@ def frequent(groups: Groups, min_count: float, max_levels: int | None) -> Any:
     common = np.flatnonzero(counts >= (min_count * counts.sum() if min_count < 1 else min_count))
     if max_levels is None or len(common) <= max_levels:
         return common
-    return np.sort(common[np.argsort(-counts[common], kind="stable")[:max_levels]])
+    return np.sort(common[commonest(counts[common], max_levels)])

@@ -18,7 +18,7 @@ from foldwise.program.selectors import Columns, categorical
 from foldwise.program.statistic import both
 from foldwise.program.step import ColumnStep, Outputs
 from foldwise.program.target import TargetColumn, refuse_labelled, target_of, weight_of
-from foldwise.program.totals import Totals, ratio
+from foldwise.program.totals import Totals, ratio, smoothed_means
 from foldwise.program.values import ByLevel, Floats, Levels
 from foldwise.steps.categories.onehot import frequent
 
@@ -75,11 +75,7 @@ class TargetEncode(ColumnStep):
             smoothing = (
                 outcome.smoothing(prior, unit) if self.smoothing == "auto" else np.full_like(prior, self.smoothing)
             )
-            table = np.empty((len(levels) + 1, len(prior)))
-            np.divide(outcome.sums + smoothing * prior, np.maximum(outcome.counts + smoothing, 1e-300), out=table[:-1])
-            table[-1] = prior
-            if not smoothing.all():
-                table[:-1] = np.where(outcome.counts > 0, table[:-1], prior)
+            table = np.vstack([smoothed_means(outcome.sums, outcome.counts, prior, smoothing), prior])
             if len(levels) == 1 and folds.serving_view is None:
                 # With no levels to tell apart, all that the folds' values could tell is each fold's own labels.
                 table[:, outcome.counts[0] > 0] = table[:, -1:]

@@ -37,16 +37,3 @@ async def quantile_cuts(x: Expr, ranges: int, closed_left: bool = True) -> Float
     start, end = (common, above.min) if closed_left else (below.max, common)
     around = [edge for edge, used in ((start, ranges_below), (end, ranges_above)) if used]
     return np.unique([*cuts_below, *around, *cuts_above])
-
-
-def counted_cuts(values: Floats, counts: Floats, ranges: int) -> Floats:
-    """Like `quantile_cuts`, closed on the left, for a number whose ascending values have already been counted."""
-    if len(values) <= ranges:
-        return values[1:]
-    share = counts.sum() / ranges
-    # Each common value takes one range, and that makes the others' share smaller, and more values common.
-    while (fair := counts[counts < share].sum() / max(ranges - np.count_nonzero(counts >= share), 1)) < share * 0.99:
-        share = fair
-    held = np.minimum(counts, share)
-    middles = (held.cumsum() - held / 2) * ranges / held.sum()
-    return values[1:][np.diff(np.floor(middles)) > 0]
