@@ -1,7 +1,7 @@
 """What a step sees while it is fitted: the columns so far, the roles, and the means to change the columns."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from foldwise.errors import FoldwiseError, did_you_mean
@@ -16,6 +16,7 @@ from foldwise.program.selectors import Columns, as_selector
 from foldwise.program.step import Outputs, Step
 
 Lineage = tuple[tuple[str, str], ...]  # (step, a column that it read or made), earliest first
+Scaling = tuple[float, float]  # the center and the scale of `(x - center) / scale`
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class State:
     lineage: dict[str, Lineage]
     steps: tuple[Step, ...] = ()
     notes: tuple[Note, ...] = ()
+    scalings: dict[Expr, Scaling] = field(default_factory=dict)  # one dict for all the states of a fit
 
 
 class Scope:
@@ -99,6 +101,13 @@ class Scope:
     def note(self, column: str, **learned: Any) -> None:
         """Records plain values about an input or output column for `describe()`. `why=` gives a reason."""
         self._notes.extend(Note(self.step, column, name, value) for name, value in learned.items())
+
+    def scaled(self, x: Expr, center: float, scale: float) -> Expr:
+        """`(x - center) / scale`, recorded so that `explain` can give a coefficient in the units of x."""
+        result = (x - center) / scale
+        earlier_center, earlier_scale = self.state.scalings.get(x, (0.0, 1.0))
+        self.state.scalings[result] = earlier_center + center * earlier_scale, scale * earlier_scale
+        return result
 
     async def run(self, steps: Sequence[Step]) -> None:
         """Fits other steps, which stand in for this one in `to_code()`. Afterwards the scope shows their outputs."""

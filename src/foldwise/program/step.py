@@ -41,6 +41,11 @@ class Step:
         """Reads columns from the scope, awaits statistics of them, and adds, replaces or drops columns."""
         raise NotImplementedError
 
+    @property
+    def searches_tables(self) -> bool:
+        """Whether the step looks for features in all of the recipe's tables, and so needs their links."""
+        return False
+
     def check(self) -> None:
         """Raises if an option is wrong. Options annotated with `Literal` are checked here."""
         for option, choices in self._choices.items():

@@ -35,6 +35,11 @@ class Branches(Step):
             if not isinstance(steps, list | tuple) or not all(isinstance(step, Step) for step in steps):
                 raise FoldwiseError(f"branch {name!r} must be a list of steps")
 
+    @property
+    def searches_tables(self) -> bool:
+        self.check()
+        return any(step.searches_tables for steps in self.branches.values() for step in steps)
+
     async def fit(self, scope: Scope) -> None:
         before = scope.state
         features, lineage, notes, expanded = {}, {}, list(before.notes), {}
