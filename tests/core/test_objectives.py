@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from foldwise.engines.sources import open_source
 from foldwise.program import objectives
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
@@ -46,7 +46,7 @@ def test_the_loss_is_scikit_learns_and_the_derivatives_are_its_own(objective, y,
 @pytest.mark.parametrize("name", objectives.LINKS)
 def test_a_link_is_the_same_on_arrays_and_in_a_program(name):
     link, scores = objectives.LINKS[name], np.array([[-900.0, 0.0], [0.5, -2.0], [900.0, 3.0]])
-    outputs = link.inverse_expressions([read(Input(column, Type.NUMBER)) for column in "ab"])
+    outputs = link.inverse_expressions([from_input(Input(column, Type.NUMBER)) for column in "ab"])
     source = open_source(pl.DataFrame(scores, ["a", "b"]), {})
     found = source.run(Program(("p", "q"), tuple(outputs)), "numpy", [])
     np.testing.assert_allclose(found, link.inverse(scores), atol=1e-300)

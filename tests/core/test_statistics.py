@@ -10,7 +10,7 @@ from foldwise.engines.batch import Batch
 from foldwise.engines.frames import open_frame
 from foldwise.engines.memory import accumulate
 from foldwise.engines.stream import StreamSource
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.moments import CrossProducts, Moments
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -19,7 +19,7 @@ from foldwise.program.statistic import Statistic
 from foldwise.program.totals import Totals
 from tests.core.test_reference_values import TEXTBOOK
 
-x, key = read(Input("x", Type.NUMBER)), read(Input("key", Type.TEXT))
+x, key = from_input(Input("x", Type.NUMBER)), from_input(Input("key", Type.TEXT))
 numbers = st.floats(-1e6, 1e6) | st.sampled_from([0.0, -0.0, 1.0, np.nan])
 rows = st.lists(st.tuples(numbers, st.sampled_from(["a", "b", "", None])), min_size=1, max_size=40)
 cuts = st.lists(st.integers(0, 40), max_size=4).map(sorted)

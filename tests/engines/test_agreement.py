@@ -15,7 +15,7 @@ from hypothesis import Phase, given, settings, strategies as st
 from foldwise.engines.row import compile_row
 from foldwise.engines.sources import open_source
 from foldwise.engines.sql import to_sql
-from foldwise.program.builders import bucket, locate, lookup, read, scatter, weighted_sum, where
+from foldwise.program.builders import bucket, from_input, locate, lookup, scatter, weighted_sum, where
 from foldwise.program.expression import apply, literal
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -39,7 +39,7 @@ TIMES = [
 DATE_PARTS = ["year", "month", "day", "day_of_year", "week"]
 COLUMNS = {"x": NUMBERS, "y": NUMBERS, "s": TEXTS, "t": TEXTS, "b": [True, False, None], "d": TIMES}
 x, y, s, t, b, d = (
-    read(Input(name, kind))
+    from_input(Input(name, kind))
     for name, kind in zip(COLUMNS, [Type.NUMBER] * 2 + [Type.TEXT] * 2 + [Type.BOOLEAN, Type.TIME], strict=True)
 )
 

@@ -9,7 +9,7 @@ import sqlglot
 import foldwise as fw
 from foldwise.engines.sources import open_source
 from foldwise.engines.sql import to_sql
-from foldwise.program.builders import Kernel, read, weighted_sum
+from foldwise.program.builders import Kernel, from_input, weighted_sum
 from foldwise.program.expression import apply
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -135,7 +135,7 @@ def test_a_value_used_twice_is_written_and_planned_once(database):
 
 def test_a_long_weighted_sum(database):
     columns = {f"x{n}": np.random.default_rng(n).normal(size=3) for n in range(250)}
-    terms = [read(Input(name, Type.NUMBER)) for name in columns]
+    terms = [from_input(Input(name, Type.NUMBER)) for name in columns]
     check_outputs(database, [weighted_sum(terms, np.linspace(-3, 3, 250), 0.5)], numbered(**columns))
 
 
@@ -198,7 +198,7 @@ OFFSETS += ["2027-01-15 12:00Z", "2200-07-01 12:00Z"]
 
 def test_dates_in_text_and_time_zones(database):
     rows = numbered(t=[*(text for texts in DATES.values() for text in texts), *OFFSETS, "", None])
-    text = read(Input("t", Type.TEXT))
+    text = from_input(Input("t", Type.TEXT))
     instant = apply("parse_time", text, format="iso", type=Type.INSTANT)
     zones = ["UTC", "CET", "America/St_Johns", "America/Vancouver", "Africa/Casablanca"]
     times = [
@@ -213,7 +213,7 @@ def test_dates_in_text_and_time_zones(database):
 
 class Spending(Kernel):
     def sql(self, query):
-        columns = {"who": read(Input("who", Type.TEXT)), "amount": read(Input("amount", Type.NUMBER)) * 2}
+        columns = {"who": from_input(Input("who", Type.TEXT)), "amount": from_input(Input("amount", Type.NUMBER)) * 2}
         return f"""SELECT r.a0, r.a1, COUNT(e.amount) AS v0, SUM(e.amount) AS v1 FROM {query.arguments()} AS r
             LEFT JOIN {query.select("orders", columns)} AS e ON e.who = r.a0 AND e.amount < r.a1 + {query.number(0.5)}
             GROUP BY r.a0, r.a1"""
@@ -222,7 +222,9 @@ class Spending(Kernel):
 def test_a_kernel_may_join_other_tables(database):
     database.load("orders", pl.DataFrame({"who": ["a", "a", "b"], "amount": [1, 2, 9]}))
     database.load("rows", numbered(who=["a", "a", "b", None], most=[4, 4, 1, 1]))
-    block = Spending()(read(Input("who", Type.TEXT)), read(Input("most", Type.NUMBER)), step="Spend", width=2)
+    block = Spending()(
+        from_input(Input("who", Type.TEXT)), from_input(Input("most", Type.NUMBER)), step="Spend", width=2
+    )
     program = Program(("count", "sum", "more"), (block, block.picks()[0] + 1))
     found = database.query(to_sql(program, "rows", database.dialect, ["id"], {"orders": None}))
     assert found.sort("id").drop("id").rows() == [(2, 6, 3), (2, 6, 3), (0, None, 1), (0, None, 1)]
@@ -233,7 +235,9 @@ def test_a_kernel_without_sql_is_refused():
         pass
 
     with pytest.raises(fw.FoldwiseError, match="Embed: DuckDB cannot run"):
-        to_sql(Program(("f",), (Opaque()(read(Input("x", Type.NUMBER)), step="Embed"),)), "rows", "duckdb", [], {})
+        to_sql(
+            Program(("f",), (Opaque()(from_input(Input("x", Type.NUMBER)), step="Embed"),)), "rows", "duckdb", [], {}
+        )
 
 
 def test_durations_are_read_as_seconds_or_refused():

@@ -7,7 +7,7 @@ import pytest
 import foldwise as fw
 from foldwise.engines.sources import open_source
 from foldwise.engines.zones import local_time, local_time_by_lookup, rules, zone_name
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.clock import microseconds, moment_at
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -29,7 +29,7 @@ def test_local_times_are_those_of_zoneinfo(zone):
     micros = instants(zone)
     expected = [microseconds(moment_at(x, Type.INSTANT).astimezone(rules(zone)).replace(tzinfo=None)) for x in micros]
     np.testing.assert_array_equal(local_time(np.append(micros, np.nan), zone), [*expected, np.nan])
-    by_lookup = local_time_by_lookup(read(Input("x", Type.NUMBER)), zone).retyped(Type.NUMBER)
+    by_lookup = local_time_by_lookup(from_input(Input("x", Type.NUMBER)), zone).retyped(Type.NUMBER)
     found = open_source(pl.DataFrame({"x": micros}), {}).run(Program(("x",), (by_lookup,)), "numpy", [])
     np.testing.assert_array_equal(found[:, 0], expected)
 

@@ -16,7 +16,7 @@ from foldwise.evaluate.result import Result
 from foldwise.models.model import Model
 from foldwise.models.profile import codes_of
 from foldwise.program.binning import commonest
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.node import Input, Node, walk
 from foldwise.program.operations import Type
 from foldwise.program.values import Floats, Levels, Value, encode
@@ -67,7 +67,9 @@ def effects_of(model: Model, frame: pl.DataFrame) -> Effects:
     keys = {model.recipe.time, *(name for x in walk(program.outputs) if _reads_history(x) for name in x.sources)}
     found = []
     for column in program.inputs:
-        values = _usual_values(batch.kept(read(column)), column.type is not Type.TEXT and column.name not in codes)
+        values = _usual_values(
+            batch.kept(from_input(column)), column.type is not Type.TEXT and column.name not in codes
+        )
         if len(values) < 2 or column.name in keys:
             continue
         (reference, *labels), (base, *shifts) = value_labels(values, column.type), _shifts(perturbed, column, values)

@@ -18,7 +18,7 @@ from foldwise.models.given import given, given_columns, given_features, numbered
 from foldwise.models.model import Model
 from foldwise.models.opaque import Opaque
 from foldwise.models.training import input_tags
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input, rewrite, walk
 from foldwise.program.operations import NUMERIC, Type
@@ -54,7 +54,7 @@ class PerturbedRows:
 
     def values(self, column: Input) -> Value:
         """The column's values in these rows, as the engine holds them."""
-        return self.batch.kept(read(column))
+        return self.batch.kept(from_input(column))
 
     def shuffled(self, names: Collection[str], orders: Sequence[Positions]) -> list[Floats]:
         """The predictions with the named columns' rows in each order."""

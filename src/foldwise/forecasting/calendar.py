@@ -10,7 +10,7 @@ import polars as pl
 from foldwise.engines.batch import Batch
 from foldwise.engines.frames import open_frame
 from foldwise.errors import FoldwiseError, option
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.clock import DAY
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -180,5 +180,5 @@ def _units(times: pl.Series, every: Span) -> tuple[Floats, float]:
     """The times in the period's units, counted exactly as the series steps count them."""
     zone = getattr(times.dtype, "time_zone", None)
     kind = Type.NUMBER if times.dtype.is_numeric() else Type.INSTANT if zone else Type.TIME
-    units, length = calendar_units(read(Input("time", kind, zone)), every, zone)
+    units, length = calendar_units(from_input(Input("time", kind, zone)), every, zone)
     return plain(Batch.of(open_frame(times.to_frame("time")), {}).values([units])[0]), length

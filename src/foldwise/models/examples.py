@@ -15,7 +15,7 @@ from foldwise.engines.containers import native_table
 from foldwise.engines.frames import named_if_column, open_frame, to_polars, to_series
 from foldwise.engines.memory import MemorySource
 from foldwise.errors import FoldwiseError, did_you_mean
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.roles import TARGET_VECTOR, Task
 from foldwise.program.row_samples import random_rows
 from foldwise.program.target import Target, TargetTransform
@@ -137,7 +137,7 @@ def hidden_copies(frame: pl.DataFrame, labels: pl.Series) -> dict[str, bool]:
     """Copies of the target that the recipe would miss, because it sees the labels only transformed or pooled."""
     source = MemorySource(open_frame(frame), {})
     source.attach(TARGET_VECTOR, labels)
-    columns = {column.name: read(column) for column in source.inputs()}
+    columns = {column.name: from_input(column) for column in source.inputs()}
     target = columns.pop(TARGET_VECTOR)
     return target_copies(source, columns, target)
 

@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from foldwise.models.boosters import library_of
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.program import Program
 from foldwise.recipe.recipe import Recipe
 
@@ -26,7 +26,7 @@ def features_seen(recipe: Recipe, estimator: Any) -> Program:
     kept = named if len(named) == count else [name for name in recipe.carried(False) if name in inputs][:count]
     if not kept:
         return program
-    return Program((*kept, *program.names), (*(read(inputs[name]) for name in kept), *program.outputs))
+    return Program((*kept, *program.names), (*(from_input(inputs[name]) for name in kept), *program.outputs))
 
 
 def layout_seen(recipe: Recipe, estimator: Any, features: Program, kind: str | None = None) -> str:

@@ -26,7 +26,7 @@ from foldwise.models.opaque import Opaque, refuse_nulls
 from foldwise.models.outputs import beside, streamed
 from foldwise.models.predictor import Predictor, Stage
 from foldwise.models.trees import Trees
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.expression import Expr
 from foldwise.program.program import Program
 from foldwise.program.target import Target, TargetTransform, checked_exposure, infer_task
@@ -167,7 +167,7 @@ class PredictingPipeline(Pipeline):
         recipe, estimator, target = self.recipe, pipelines.last_stage(self.steps), self.outcome
         features = pipelines.features_seen(recipe, estimator)
         stage, positions = self._stage(estimator, features)
-        exposures = [read(column) for column in recipe.fitted_.inputs if column.name == target.exposure]
+        exposures = [from_input(column) for column in recipe.fitted_.inputs if column.name == target.exposure]
         is_own = bool(self.default) or hasattr(estimator, "as_stage")
         is_floored = is_own and target.non_negative if self.non_negative is None else self.non_negative
         own_columns = estimator.added_columns(features) if hasattr(estimator, "added_columns") else {}

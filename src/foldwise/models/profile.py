@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from foldwise.engines.batch import Batch
 from foldwise.program.binning import commonest, sums_by
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input, walk
 from foldwise.program.operations import Type
@@ -107,4 +107,4 @@ def codes_of(program: Program) -> set[str]:
 def _value(column: Input, batch: Batch, is_code: bool, computed: Expr | None) -> Value:
     if computed is not None:
         return batch.values([computed])[0]
-    return batch.kept(read(column).as_text() if is_code else read(column))
+    return batch.kept(from_input(column).as_text() if is_code else from_input(column))

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from foldwise.models.given import given_features, numbered, run_given, substituted
 from foldwise.models.linear import terms_of
 from foldwise.models.opaque import Opaque
-from foldwise.program.builders import category, read, weighted_sum
+from foldwise.program.builders import category, from_input, weighted_sum
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input
 from foldwise.program.objectives import LINKS
@@ -22,7 +22,7 @@ from foldwise.program.values import Floats
 VERIFIED_ROWS = 128
 _TOLERANCE = 1e-4  # as a share of the largest prediction; XGBoost adds its leaves in float32
 _LARGEST_FLOAT32 = 3e38
-_FEATURE = read(Input("feature", Type.NUMBER))
+_FEATURE = from_input(Input("feature", Type.NUMBER))
 
 
 @dataclass(frozen=True, eq=False)

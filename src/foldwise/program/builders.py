@@ -18,7 +18,7 @@ from foldwise.program.spellings import Spellings
 from foldwise.program.values import TEXT, Floats, Levels, Value, finite
 
 
-def read(column: Input) -> Expr:
+def from_input(column: Input) -> Expr:
     """The expression that reads an input column."""
     return Expr("input", column.type, column=column)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal
 
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
 
@@ -14,7 +14,7 @@ Span = str | timedelta | float
 Links = Mapping[str | tuple[str, ...], str]  # the table that a column, or several together, refers to
 
 # Engines supply these two inputs themselves; the first character keeps them apart from real columns.
-ROW_POSITION = read(Input("\x00row", Type.NUMBER))
+ROW_POSITION = from_input(Input("\x00row", Type.NUMBER))
 TARGET_VECTOR = "\x00y"
 
 

@@ -14,7 +14,7 @@ from foldwise.engines.frames import named_if_column
 from foldwise.engines.serving import Server
 from foldwise.engines.sources import MemorySource, Source, open_source
 from foldwise.errors import FoldwiseError, UnlinkedTable, did_you_mean, listed, option
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.code import Variable, Writer
 from foldwise.program.limits import MAX_FOLDS, check_whole
 from foldwise.program.names import portable
@@ -217,7 +217,7 @@ class Recipe(StepsTransformer):
             source.attach(TARGET_VECTOR, y)
         roles = self._roles(target if y is None or target is not None else TARGET_VECTOR)
         inputs = source.inputs()
-        features = {column.name: read(column) for column in inputs}
+        features = {column.name: from_input(column) for column in inputs}
         role_columns = {name: features.pop(name) for name in roles.columns}
         steps = [copy.copy(step) for step in named_steps(self.steps).values()]
         state = State(roles, role_columns, features, {})

@@ -8,7 +8,7 @@ from foldwise.engines.column_types import input_of_column
 from foldwise.engines.frames import open_frame
 from foldwise.engines.sources import MemorySource, Source
 from foldwise.errors import FoldwiseError, did_you_mean
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.expression import Expr
 from foldwise.program.roles import Roles
 from foldwise.program.scope import State
@@ -47,4 +47,4 @@ def row_and_label_times(X: Any, roles: Roles, parsing: Sequence[Step] = ()) -> t
 
 
 def _column(source: MemorySource, name: str) -> Expr:
-    return read(input_of_column(name, source.frame.column(name)))
+    return from_input(input_of_column(name, source.frame.column(name)))

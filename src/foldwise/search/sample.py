@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldwise.engines.batch import Batch
-from foldwise.program.builders import read, weighted_sum
+from foldwise.program.builders import from_input, weighted_sum
 from foldwise.program.expression import Expr, apply
 from foldwise.program.folds import draw
 from foldwise.program.node import inputs_of
@@ -28,7 +28,7 @@ async def search_sample(scope: Scope) -> Batch:
     """
     if scope.roles.id is None:
         columns = inputs_of([*scope.state.features.values(), *scope.state.role_columns.values()])
-        numbers = await gather(_as_number(read(column)) for column in columns if column.type in SCALAR)
+        numbers = await gather(_as_number(from_input(column)) for column in columns if column.type in SCALAR)
         hashes = [draw(x.fill_null(-0.5), _HASH_RANGE, 0) for x in numbers]
         key = weighted_sum(hashes, np.ones(len(hashes))) if hashes else ROW_POSITION
         rows = await sampled_rows(scope, SAMPLE_ROWS, key)

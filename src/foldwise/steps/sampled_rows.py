@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from foldwise.engines.batch import Batch
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.expression import Expr
 from foldwise.program.node import inputs_of
 from foldwise.program.operations import Type
@@ -30,7 +30,7 @@ async def sampled_rows(scope: Scope, size: int, key: Expr | None = None) -> Batc
     priority, row = priority_and_order(scope, key)
     columns = [*scope.state.features.values(), *scope.state.role_columns.values(), row]
     inputs = [column for column in inputs_of(columns) if column.type is not Type.OTHER]
-    found: Any = await _SampleOrAll(tuple(map(read, inputs)), size, priority, row)
+    found: Any = await _SampleOrAll(tuple(map(from_input, inputs)), size, priority, row)
     if isinstance(found, Batch):
         return found
     values = {column: x if isinstance(x, np.ndarray) else encode(x) for column, x in zip(inputs, found, strict=True)}

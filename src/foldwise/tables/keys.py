@@ -2,7 +2,7 @@
 
 from foldwise.engines.columns import EXACT_INTEGERS
 from foldwise.errors import FoldwiseError
-from foldwise.program.builders import lookup_text, read, where
+from foldwise.program.builders import from_input, lookup_text, where
 from foldwise.program.expression import Expr, apply
 from foldwise.program.node import Input
 from foldwise.program.operations import NUMERIC, Type
@@ -17,7 +17,7 @@ def comparable_keys(own: Expr, other: Expr, name: str, in_memory: bool) -> tuple
         column = other.params["column"]
         # Without its values at hand, a column of integers may prove too long for floats.
         if column.empty or (own.type is Type.TEXT and stored is Type.NUMBER and not in_memory):
-            other = read(Input(column.name, own.type or column.type))
+            other = from_input(Input(column.name, own.type or column.type))
     if own.type is Type.TEXT and Type.NUMBER in (other.type, stored):
         return _spelt_plainly(own), _exact(other).as_text()
     if own.type is Type.NUMBER and other.type is Type.TEXT:

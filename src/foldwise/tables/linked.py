@@ -14,7 +14,7 @@ from foldwise.engines.history.events import table_named
 from foldwise.engines.history.kernels import JoinKernel
 from foldwise.engines.history.query import FIRST_VALUE, EventQuery, Timing
 from foldwise.errors import FoldwiseError, did_you_mean, listed
-from foldwise.program.builders import read, where
+from foldwise.program.builders import from_input, where
 from foldwise.program.expression import Expr, apply, literal
 from foldwise.program.formula import bind_formula, col, when
 from foldwise.program.moments import Moments
@@ -61,7 +61,7 @@ class LinkedTable:
     def column(self, name: str) -> Expr:
         """A column of this table or, by a dotted name, of one that it links to."""
         route, column = self.route(name)
-        return self._through(route, read(self.table_at(route).inputs[column]))
+        return self._through(route, from_input(self.table_at(route).inputs[column]))
 
     def expression(self, formula: Expr, step: str) -> Expr:
         """A user's formula on these columns."""
@@ -161,7 +161,7 @@ class LinkedTable:
         """A column of times, the last moment that each may stand for, and whether they are days."""
         column, events, moment = self.column(name), self.table.events({}), self.moment
         if self.table.inputs[name].empty and moment is not None:
-            column = read(Input(name, moment.type or Type.NUMBER))
+            column = from_input(Input(name, moment.type or Type.NUMBER))
         zone = None if moment is None else zone_of(moment)
 
         def inspected() -> tuple[Expr, Days | None]:
@@ -188,7 +188,7 @@ class LinkedTable:
     def _keys(self, route: Route) -> list[Expr]:
         """The columns of a route's last link."""
         child = self.table_at(route[:-1])
-        return [self._through(route[:-1], read(child.inputs[name])) for name in route[-1][0]]
+        return [self._through(route[:-1], from_input(child.inputs[name])) for name in route[-1][0]]
 
     def _looked_up(self, route: Route, value: Expr) -> Expr:
         return looked_up(self._keys(route), route[-1], self.tables, value)
@@ -218,7 +218,7 @@ def looked_up(keys: Sequence[Expr], link: ForeignKey, tables: Mapping[str, Any],
     """An expression on the row that a link refers to, whenever that row became known."""
     parent = table_named(link[1], tables)
     pairs = [
-        comparable_keys(own, read(parent.inputs[name]), name, parent.source.in_memory)
+        comparable_keys(own, from_input(parent.inputs[name]), name, parent.source.in_memory)
         for own, name in zip(keys, parent_key(link, tables), strict=True)
     ]
     number_or_text = value if value.type is Type.TEXT else value.retyped(Type.NUMBER)

@@ -14,7 +14,7 @@ from foldwise.engines.frames import to_polars
 from foldwise.engines.history.index import Index, SortedRows
 from foldwise.engines.history.query import FIRST_VALUE, EventQuery, Measure, plans_of
 from foldwise.errors import FoldwiseError, option
-from foldwise.program.builders import read, where as only_if
+from foldwise.program.builders import from_input, where as only_if
 from foldwise.program.clock import DAY, MICROSECOND, microseconds, moment_at
 from foldwise.program.expression import Expr
 from foldwise.program.formula import col, lit
@@ -124,7 +124,7 @@ class _Log:
 
     def on_calendar(self, function: Callable[[Expr], Expr], times: Floats) -> Floats:
         """Runs an operation on some times of the events' clock."""
-        column = read(Input("time", self.clock.time.type or Type.NUMBER))
+        column = from_input(Input("time", self.clock.time.type or Type.NUMBER))
         return Batch(len(times), lambda _: times, {}).numbers(function(column))
 
     def shown(self, time: float) -> str:
@@ -194,7 +194,7 @@ def _grid(log: _Log, dates: Floats) -> tuple[Positions, Positions]:
 
 def _totals(log: _Log, entity: Positions, starts: Floats, ends: Floats) -> Floats:
     """A label is a window as seen from its end, with every event known as it happens."""
-    key, time, value = (read(Input(name, Type.NUMBER)) for name in ("entity", "time", "value"))
+    key, time, value = (from_input(Input(name, Type.NUMBER)) for name in ("entity", "time", "value"))
     index = Index.of(EventQuery((key,), time, time, (value,), False), [log.entity, log.time, log.time, log.value])
     rows = SortedRows.of([entity.astype(np.float64)], [ends, starts])
     return index.measure(rows, False, plans_of([Measure("sum", FIRST_VALUE, start=0)]), 1)[:, 0]
@@ -215,7 +215,7 @@ def _as_times(dates: Floats, log: _Log, table: Table) -> pl.Series:
 def _is_dated(table: Table, column: Input) -> bool:
     """Whether a column of times is stored, or spelt, without a time of day."""
     if column.type is Type.TEXT:
-        return table.events({}).answer(Moments(read(column).count_matches(r"\d[:T]\d"))).max == 0
+        return table.events({}).answer(Moments(from_input(column).count_matches(r"\d[:T]\d"))).max == 0
     rows = table.rows if isinstance(table.rows, pl.LazyFrame) else to_polars(table.rows)
     return rows.collect_schema()[column.name] == pl.Date
 

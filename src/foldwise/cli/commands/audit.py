@@ -13,7 +13,7 @@ from foldwise.errors import for_commands
 from foldwise.workflow.options import AuditOptions
 
 
-def audit(
+def audit_command(
     data: DataFile,
     options: AuditOptions,
     *,

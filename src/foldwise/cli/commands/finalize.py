@@ -10,7 +10,7 @@ from foldwise.cli.terminal import Terminal, show
 from foldwise.workflow.options import LoadOptions
 
 
-def finalize(
+def finalize_command(
     run: Annotated[str, Argument(help="The folder that fit wrote.")],
     *,
     force: Annotated[bool, Option("--force", help="Score even if the rows have scored another model.")] = False,

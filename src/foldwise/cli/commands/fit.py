@@ -9,7 +9,7 @@ from foldwise.cli.terminal import Terminal, show
 from foldwise.workflow.options import FitOptions
 
 
-def fit(
+def fit_command(
     data: DataFile,
     *,
     out: Annotated[str, Option(help="The folder to write.", metavar="FOLDER")] = "run",

@@ -9,7 +9,7 @@ from foldwise.cli.terminal import Terminal, show
 from foldwise.workflow.forecast_options import ForecastOptions
 
 
-def forecast(
+def forecast_command(
     data: DataFile,
     *,
     out: Annotated[str, Option(help="The folder to write.", metavar="FOLDER")] = "run",

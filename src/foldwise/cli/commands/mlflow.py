@@ -9,7 +9,7 @@ from foldwise.cli.terminal import show
 from foldwise.workflow.options import LoadOptions
 
 
-def mlflow(
+def mlflow_command(
     model: ModelFile,
     *,
     out: Annotated[str, Option(help="The folder to write.", metavar="FOLDER")] = "mlflow-model",

@@ -15,7 +15,7 @@ from foldwise.workflow.upkeep_options import RefitOptions, ScoreOptions
 RunFolder = Annotated[str, Argument(help="The folder that fit wrote.")]
 
 
-def score(model: ModelFile, data: DataFile, *, json: AsJson = False, options: ScoreOptions) -> None:
+def score_command(model: ModelFile, data: DataFile, *, json: AsJson = False, options: ScoreOptions) -> None:
     """Score a model on labels that arrived later, by period.
 
     Nothing is refitted. Rows with no label yet are left out.
@@ -28,7 +28,7 @@ def score(model: ModelFile, data: DataFile, *, json: AsJson = False, options: Sc
     show(_as_json(figures | {"periods": found.frame.to_dicts()}) if json else repr(found))
 
 
-def refit(
+def refit_command(
     run: RunFolder,
     data: DataFile,
     *,
@@ -50,7 +50,7 @@ def refit(
     show(f"Wrote {', '.join(new.files)} in {out}. When you have settled on it: foldwise finalize {out}")
 
 
-def diff(old: ModelFile, new: ModelFile, *, json: AsJson = False, options: LoadOptions) -> None:
+def diff_command(old: ModelFile, new: ModelFile, *, json: AsJson = False, options: LoadOptions) -> None:
     """Say in words how two runs differ, for a review."""
     with importing():
         from foldwise.workflow.changes import changes_between
@@ -60,7 +60,7 @@ def diff(old: ModelFile, new: ModelFile, *, json: AsJson = False, options: LoadO
     show(_as_json({"summary": found.summary, "changes": found.frame.to_dicts()}) if json else repr(found))
 
 
-def info(model: ModelFile, *, json: AsJson = False, options: LoadOptions) -> None:
+def info_command(model: ModelFile, *, json: AsJson = False, options: LoadOptions) -> None:
     """Print a model's inputs, training period, score and libraries."""
     with importing():
         from foldwise.workflow.versions import Version

@@ -9,7 +9,7 @@ from foldwise.cli.terminal import show
 from foldwise.workflow.options import LoadOptions
 
 
-def onnx(
+def onnx_command(
     model: ModelFile,
     *,
     out: Annotated[str, Option(help="The file to write.", metavar="FILE")] = "model.onnx",

@@ -13,7 +13,7 @@ from foldwise.errors import for_commands
 from foldwise.workflow.options import PredictOptions
 
 
-def predict(
+def predict_command(
     model: ModelFile,
     data: DataFile,
     *,
@@ -36,7 +36,7 @@ def predict(
     show(f"Wrote {out}.")
 
 
-def transform(
+def transform_command(
     model: ModelFile,
     data: DataFile,
     *,
@@ -52,7 +52,7 @@ def transform(
     show(f"Wrote {out}.")
 
 
-def check(model: ModelFile, data: DataFile, *, json: AsJson = False, options: PredictOptions) -> None:
+def check_command(model: ModelFile, data: DataFile, *, json: AsJson = False, options: PredictOptions) -> None:
     """Compare new rows with the training rows.
 
     Exits with 1 if a column, a computed feature or the prediction has shifted.

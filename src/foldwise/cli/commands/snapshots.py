@@ -9,7 +9,7 @@ from foldwise.cli.terminal import show
 from foldwise.workflow.options import FileOptions
 
 
-def snapshots(
+def snapshots_command(
     events: DataFile,
     *,
     by: Annotated[list[str], Option(help="The columns that identify an entity.", metavar="COLUMNS")],

@@ -9,7 +9,7 @@ from foldwise.cli.terminal import show
 from foldwise.workflow.options import LoadOptions
 
 
-def sql(
+def sql_command(
     model: ModelFile,
     *,
     dialect: Annotated[

@@ -17,7 +17,7 @@ from foldwise.engines.history.index import Index
 from foldwise.engines.history.query import EventQuery, Timing
 from foldwise.engines.history.serving import RowIndex
 from foldwise.errors import FoldwiseError, did_you_mean
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input, inputs_of
 from foldwise.program.roles import Span
@@ -111,7 +111,7 @@ class Events:
 
         def both(column: Input) -> Value:
             later = open_frame({column.name: [event.get(column.name) for event in self.appended]})
-            return concatenate([plain(batch.kept(read(column))) for batch in (first, Batch.of(later, {}))])
+            return concatenate([plain(batch.kept(from_input(column))) for batch in (first, Batch.of(later, {}))])
 
         return frame, Batch(first.height + len(self.appended), both, self._parents)
 

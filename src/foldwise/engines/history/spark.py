@@ -18,7 +18,7 @@ from foldwise.engines.history.index import Index
 from foldwise.engines.history.kernels import HistoryKernel
 from foldwise.engines.spark import SparkSource
 from foldwise.engines.spark_tasks import for_spark
-from foldwise.program.builders import Kernel, read
+from foldwise.program.builders import Kernel, from_input
 from foldwise.program.expression import Expr
 from foldwise.program.names import unused
 from foldwise.program.node import Input, inputs_of, rewrite, walk
@@ -132,7 +132,7 @@ def _computed(source: Any, values: Sequence[Expr], kept: list[str], taken: set[s
 
 
 def _new_column(type: Type | None, taken: set[str]) -> Expr:
-    return read(Input(unused("foldwise_history", taken), Type.TEXT if type is Type.TEXT else Type.NUMBER))
+    return from_input(Input(unused("foldwise_history", taken), Type.TEXT if type is Type.TEXT else Type.NUMBER))
 
 
 def _spark_field(column: Input) -> types.StructField:

@@ -7,7 +7,7 @@ from foldwise.engines.date_patterns import parse_time
 from foldwise.engines.inexpressible import Inexpressible
 from foldwise.engines.onnx import dates
 from foldwise.engines.zones import local_time_by_lookup
-from foldwise.program.builders import entries_of, read, where
+from foldwise.program.builders import entries_of, from_input, where
 from foldwise.program.date_formats import ISO
 from foldwise.program.expression import Expr, apply, literal
 from foldwise.program.node import rewrite
@@ -48,7 +48,7 @@ def _expanded(node: Expr) -> Expr:
     args, params = node.args, node.params
     match node.op:
         case "input" if node.type in TEMPORAL:
-            return _parsed(read(replace(params["column"], type=Type.TEXT)), ISO, node.type)
+            return _parsed(from_input(replace(params["column"], type=Type.TEXT)), ISO, node.type)
         case "subtract" if args[0] is literal(0) and args[1].op == "subtract" and args[1].args[0] is args[0]:
             return args[1].args[1]
         case "parse_time":

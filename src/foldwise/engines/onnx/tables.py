@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from foldwise.engines.batch import Batch
 from foldwise.engines.onnx.graph import Tensor
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.expression import Expr
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
@@ -74,7 +74,7 @@ def folded(node: Expr, args: Sequence[CodedValues], known: Collection[str]) -> C
     """An operation on arguments that share their codes. `known` holds the texts that its first argument tells apart."""
     codes, length = next(((x.codes, len(x.values)) for x in args if x.codes), (None, 1))
     args = [x.spread(length) for x in args]
-    columns = [read(Input(str(number), x.type or Type.NUMBER)) for number, x in enumerate(node.args)]
+    columns = [from_input(Input(str(number), x.type or Type.NUMBER)) for number, x in enumerate(node.args)]
     batch = Batch(length, lambda column: args[int(column.name)].values, {})
     values = plain(batch.values([node.with_args(columns)])[0])
     result = CodedValues.of(codes, values).spread(length)

@@ -10,7 +10,7 @@ import numpy as np
 from foldwise.models.importers.imported import ImportedTrees, LinkName, float32_at_most, no_null_ranges
 from foldwise.program.trees import LEAF, Tree, TreeEnsemble
 
-CLASSES = frozenset({"CatBoostClassifier", "CatBoostRegressor"})
+CATBOOST_CLASSES = frozenset({"CatBoostClassifier", "CatBoostRegressor"})
 _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "Lq", "LogCosh"), "identity"),
     **dict.fromkeys(("Poisson", "Tweedie"), "log"),
@@ -19,8 +19,8 @@ _LINKS: dict[str, LinkName] = {
 }
 
 
-def read(model: Any) -> ImportedTrees | None:
-    """The trees of one of the `CLASSES`."""
+def read_catboost(model: Any) -> ImportedTrees | None:
+    """The trees of one of the `CATBOOST_CLASSES`."""
     link = _LINKS.get(model.get_all_params()["loss_function"].partition(":")[0])
     others = model.get_cat_feature_indices() + model.get_text_feature_indices() + model.get_embedding_feature_indices()
     if link is None or others:

@@ -11,7 +11,7 @@ from foldwise.program.operations import Type
 from foldwise.program.trees import LEAF, Tree, TreeEnsemble
 from foldwise.program.values import Floats
 
-CLASSES = frozenset({"LGBMClassifier", "LGBMRegressor"})
+LIGHTGBM_CLASSES = frozenset({"LGBMClassifier", "LGBMRegressor"})
 _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape"), "identity"),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), "log"),
@@ -26,8 +26,8 @@ _NOTHING_IS_MISSING = 0
 _ZERO_IS_MISSING = 1
 
 
-def read(model: Any) -> ImportedTrees | None:
-    """The trees of one of the `CLASSES`, up to the best iteration if it stopped early."""
+def read_lightgbm(model: Any) -> ImportedTrees | None:
+    """The trees of one of the `LIGHTGBM_CLASSES`, up to the best iteration if it stopped early."""
     text = model.booster_.model_to_string().partition("\nend of trees")[0]
     header, *sections = map(_fields, text.split("\nTree="))
     objective, *options = header.get("objective", "custom").split()

@@ -13,7 +13,7 @@ from foldwise.program.trees import LEAF, Tree, TreeEnsemble
 from foldwise.program.values import Floats, Levels
 
 _FAMILIES = ("HistGradientBoosting", "GradientBoosting", "RandomForest", "ExtraTrees", "DecisionTree", "ExtraTree")
-CLASSES = frozenset(family + task for family in _FAMILIES for task in ("Classifier", "Regressor"))
+SCIKIT_LEARN_CLASSES = frozenset(family + task for family in _FAMILIES for task in ("Classifier", "Regressor"))
 _LINKS: dict[str, LinkName] = {
     "IdentityLink": "identity",
     "LogLink": "log",
@@ -23,8 +23,8 @@ _LINKS: dict[str, LinkName] = {
 }
 
 
-def read(model: Any) -> ImportedTrees | None:
-    """The trees of one of the `CLASSES`."""
+def read_scikit_learn(model: Any) -> ImportedTrees | None:
+    """The trees of one of the `SCIKIT_LEARN_CLASSES`."""
     name = type(model).__name__
     if name.startswith("HistGradientBoosting"):
         return _histogram_boosting(model)

@@ -11,7 +11,7 @@ from foldwise.program.objectives import LINKS
 from foldwise.program.operations import Type
 from foldwise.program.trees import Tree, TreeEnsemble
 
-CLASSES = frozenset({"XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"})
+XGBOOST_CLASSES = frozenset({"XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor"})
 _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"), "identity"),
     **dict.fromkeys(("reg:absoluteerror", "reg:quantileerror"), "identity"),
@@ -21,8 +21,8 @@ _LINKS: dict[str, LinkName] = {
 }
 
 
-def read(model: Any, sparse: bool) -> ImportedTrees | None:
-    """The trees of one of the `CLASSES`, up to the best iteration if it stopped early."""
+def read_xgboost(model: Any, sparse: bool) -> ImportedTrees | None:
+    """The trees of one of the `XGBOOST_CLASSES`, up to the best iteration if it stopped early."""
     learner = json.loads(model.get_booster().save_raw("json"))["learner"]
     booster, shape = learner["gradient_booster"], learner["learner_model_param"]
     link = _LINKS.get(learner["objective"]["name"])

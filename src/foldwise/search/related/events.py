@@ -11,7 +11,7 @@ from foldwise.engines.batch import Batch
 from foldwise.engines.history.index import Index
 from foldwise.engines.history.kernels import WindowKernel
 from foldwise.engines.history.query import FIRST_VALUE, TIME, EventQuery
-from foldwise.program.builders import locate, read
+from foldwise.program.builders import from_input, locate
 from foldwise.program.expression import Expr, literal
 from foldwise.program.node import walk
 from foldwise.program.operations import Type
@@ -82,7 +82,7 @@ class SeenEvents:
 
     def evaluate(self, features: Sequence[Expr]) -> list[Floats]:
         """A `Window`'s features for the rows, from an index of these events alone that is then dropped."""
-        batch = Batch(self.rows.height, lambda column: self.rows.kept(read(column)), self.rows.tables)
+        batch = Batch(self.rows.height, lambda column: self.rows.kept(from_input(column)), self.rows.tables)
         block = next(node for node in walk(features[:1]) if isinstance(node.params.get("kernel"), WindowKernel))
         kernel = block.params["kernel"]
         asked = kernel.arrange(self.rows.values(block.args))

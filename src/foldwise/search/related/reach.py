@@ -8,7 +8,7 @@ import numpy as np
 from foldwise.engines.batch import Batch
 from foldwise.engines.history.events import table_named
 from foldwise.errors import FoldwiseError, Message, UnlinkedTable, listed
-from foldwise.program.builders import read
+from foldwise.program.builders import from_input
 from foldwise.program.operations import Type
 from foldwise.program.roles import Links
 from foldwise.program.scope import Scope
@@ -120,5 +120,5 @@ def _shared_keys(table: Table, scope: Scope, rows: Batch) -> list[str]:
 
 
 def _is_unique(table: Table, key: str) -> bool:
-    (values,) = table.events({}).values([read(table.inputs[key])])
+    (values,) = table.events({}).values([from_input(table.inputs[key])])
     return len(np.unique(encode(values).codes)) == len(values)

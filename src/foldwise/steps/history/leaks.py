@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foldwise.errors import FoldwiseError, option
-from foldwise.program.builders import locate, read
+from foldwise.program.builders import from_input, locate
 from foldwise.program.expression import Expr, apply, literal
 from foldwise.program.matching_rows import MatchingRows
 from foldwise.program.operations import SCALAR, Type
@@ -201,7 +201,7 @@ def _ways_to_find_rows(pairing: "Pairing", suspects: Mapping[str, Expr]) -> Iter
     yield list(pairing.arguments), [*pairing.keys, *([] if pairing.moment is None else [pairing.clock.time])]
     state, inputs = pairing.scope.state, pairing.table.inputs
     shared = [
-        (x, read(inputs[name]))
+        (x, from_input(inputs[name]))
         for name, x in {**state.role_columns, **state.features}.items()
         if name in inputs and name not in (*suspects, *pairing.key_names, pairing.scope.roles.target)
         if x.op == "input" and x.type is inputs[name].type and x.type in SCALAR
