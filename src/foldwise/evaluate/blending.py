@@ -17,6 +17,7 @@ from foldwise.models.blend import Blend, can_blend
 from foldwise.models.boosting.estimators import BoostedTrees
 from foldwise.models.examples import Examples
 from foldwise.models.model import Model
+from foldwise.program.objectives import log_losses
 from foldwise.program.program import Program
 from foldwise.program.values import Floats
 from foldwise.recipe.recipe import Recipe
@@ -83,7 +84,7 @@ def _out_of_fold(members: Sequence[Validation], folds: Sequence[int]) -> tuple[F
     weights = pooled([part.weights for part in parts])
     predictions = np.array([pooled([found.folds[fold].predicted for fold in folds]) for found in members])
     if target.classes:
-        return predictions[:, np.arange(len(y)), y], lambda mean: -np.log(mean + _TINY) @ weights
+        return predictions[:, np.arange(len(y)), y], lambda mean: log_losses(mean) @ weights
     if target.transform:
         predictions = np.log(np.maximum(predictions + (target.transform == "log1p"), _TINY))
     objective = target.objective

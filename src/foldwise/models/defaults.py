@@ -16,7 +16,7 @@ from foldwise.models.glm import GeneralisedRidge
 from foldwise.models.opaque import naming_nulls
 from foldwise.models.ridge_path import WIDEST_RIDGE_PATH, fit_best_ridge
 from foldwise.models.training import Training, part_of
-from foldwise.program.objectives import Objective, SquaredError
+from foldwise.program.objectives import Objective, SquaredError, log_losses
 from foldwise.program.target import Target
 from foldwise.program.values import Floats
 
@@ -110,7 +110,7 @@ def _choose_penalty(estimator: Any, objective: Objective, train: Subset, validat
 def _loss(estimator: Any, objective: Objective, features: Any, y: Any, weight: Floats | None) -> float:
     if isinstance(estimator, LogisticRegression):
         probabilities = estimator.predict_proba(features)[np.arange(len(y)), np.searchsorted(estimator.classes_, y)]
-        losses = -np.log(np.maximum(probabilities, 1e-15))
+        losses = log_losses(probabilities)
     else:
         losses = objective.loss(y[:, None], objective.link.forward(estimator.predict(features))[:, None])
     return float(np.average(losses, weights=weight))

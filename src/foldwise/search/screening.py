@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from foldwise.program.binning import sums_by
 from foldwise.program.values import Floats, Positions
 
 PRIOR_ROWS = 10  # each bin's mean is shrunk by this many rows at zero
@@ -41,7 +42,7 @@ class Residuals:
 
     def evidence(self, bins: Positions) -> Evidence:
         """The evidence for bins, of which each row is in one."""
-        return self._evidence(lambda values: _totals(bins, values))
+        return self._evidence(lambda values: sums_by(bins, values))
 
     def evidence_of_sets(self, members: sp.csc_matrix) -> Evidence:
         """The evidence for sets that may overlap, given as columns of 0 and 1."""
@@ -50,8 +51,8 @@ class Residuals:
     def reliability(self, bins: Positions) -> Floats:
         """For each row, the share of the variance of its bin's mean that is the bin's own effect, and not noise."""
         totals, noise = self.summed(bins), self.squares.sum() / self.hessian.sum()
-        pairs = totals.squares - _totals(bins, self.squares)
-        weights = np.square(totals.hessian) - _totals(bins, np.square(self.hessian))
+        pairs = totals.squares - sums_by(bins, self.squares)
+        weights = np.square(totals.hessian) - sums_by(bins, np.square(self.hessian))
         shrink = 1 / (totals.hessian + self.prior)
         signal = totals.hessian * max(pairs @ shrink / (weights @ shrink + 1e-300), 0)
         return (signal / (signal + noise + 1e-300))[bins]
@@ -75,8 +76,8 @@ class Residuals:
 
     def summed(self, bins: Positions, count: int = 0) -> "Residuals":
         """The residuals with one row for each bin, so that the rows of a bin are no evidence for each other."""
-        values = np.column_stack([_totals(bins, column, count) for column in self.values.T])
-        return Residuals(values, _totals(bins, self.hessian, count))
+        values = np.column_stack([sums_by(bins, column, count) for column in self.values.T])
+        return Residuals(values, sums_by(bins, self.hessian, count))
 
     def _centred(self, values: Floats) -> Floats:
         scaled = values / (np.abs(values).max() or 1)
@@ -88,10 +89,6 @@ class Residuals:
         pairs = sum(np.square(total(column)) for column in self.values.T) - own
         variance = np.maximum(own * own - total(self._fourths), 0)
         return Evidence(float(pairs @ shrink), float(np.sqrt(2 * variance @ shrink**2 / self.values.shape[1])))
-
-
-def _totals(bins: Positions, values: Floats, count: int = 0) -> Floats:
-    return np.bincount(bins, values, count).astype(np.float64, copy=False)
 
 
 def binned(values: Floats | Positions, count: int) -> Positions:
