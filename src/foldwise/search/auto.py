@@ -51,6 +51,7 @@ class Auto(Step):
     model: Family | Fittable = "linear"
     overrides: Mapping[str, ColumnKind] | None = None
     runs_on: str | None = None
+    searches_tables = True
 
     async def fit(self, scope: Scope) -> None:
         from foldwise.search.treat import treat_columns  # here, so that loading a model imports none of the search

@@ -67,6 +67,7 @@ class Discover(Step):
     time_limit: float | None = None
     progress: bool | None = None
     runs_on: str | None = None
+    searches_tables = True
 
     def check(self) -> None:
         for option in ("budget", "max_terms"):

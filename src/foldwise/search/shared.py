@@ -67,6 +67,7 @@ class _SearchOnly(Step):
 
     discover: Discover
     searches: list[SharedSearch] = field(default_factory=list)
+    searches_tables = True
 
     async def fit(self, scope: Scope) -> None:
         self.discover.check()

@@ -44,7 +44,7 @@ class Scale(ColumnStep):
             raise FoldwiseError(f"column {name!r} holds numbers too large to square; take their log first")
         center, scale = 0.0 if math.isnan(center) else center, scale if scale > 0 else 1.0
         scope.note(name, center=center, scale=scale)
-        return (x - center) / scale
+        return scope.scaled(x, center, scale)
 
 
 def unscaled(x: Expr) -> tuple[Expr, float, float] | None:
