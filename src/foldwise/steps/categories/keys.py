@@ -20,6 +20,8 @@ MAX_BUCKETS = 2**32
 class Hash(Conversion):
     """Sends each level to a bucket: the first 48 bits of its MD5 digest, modulo `buckets`.
 
+    The digest is that of the UTF-8 text, so the bucket is the same on every engine. Nothing is learned.
+
     Args:
         output: "indicators" gives the columns `<column>_hash_<n>`, all zeros for a null. "codes" gives the bucket's
             number, and nulls stay null.
@@ -54,6 +56,8 @@ class Cross(Step):
     """Adds a text column with a level for each combination of the columns' levels, such as "red | small".
 
     Null is written "missing". Different combinations never share a level, whatever text they hold.
+
+    Text that holds "|", or is the word "missing", is written `|<length>|<text>`.
 
     Args:
         into: The new column's name, by default `<a>_x_<b>`.

@@ -26,6 +26,8 @@ class Holidays(Conversion):
 
     Both counts are 0 on a holiday. A day off that stands in for a weekend holiday is one too.
 
+    `fit` copies the calendar from the `holidays` package, so a saved recipe does not change when that package does.
+
     Args:
         country: An ISO 3166 code, such as "US".
         region: The code of a state or province, such as "CA", for its own holidays as well.

@@ -69,6 +69,13 @@ PERIODS = {
 class ParseDates(ColumnStep):
     """Reads text as dates in one format, fixed at fit. Text that does not fit it raises; blanks are null.
 
+    If day and month could be either way round, `fit` raises and offers both. A month, such as "2024-01", is its first
+    day.
+
+    A two-digit year is one of the hundred from 1950, or from earlier if the training dates are old enough to be
+    birthdays. The century is in doubt, and `fit` raises, if a date is more than ten years ahead, or if a later year
+    than this one stands beside dates of the last century. A format such as "%d/%m/%y from 1925" settles it.
+
     Args:
         format: The date's format, such as "%d/%m/%Y", or "iso". A time and a UTC offset may follow in any value. By
             default it is the one format that fits the training values. With a format, numbers such as 20240131 parse.
@@ -89,6 +96,12 @@ class ParseDates(ColumnStep):
 
 class DateParts(Conversion):
     """Replaces a date, or text that spells one, by `<column>_<part>` for each part.
+
+    Equal instants give equal features, in whatever zone they arrive. Text with UTC offsets is read in UTC, unless
+    `zone` gives a name or an offset such as "+05:30". A column with no zone is read as it stands, and refuses `zone`.
+
+    The cyclic parts have these periods: quarter 4, month 12, week 53, day 31, day_of_year 366, weekday 7, hour and
+    time_of_day 24, and minute and second 60.
 
     Args:
         parts: Any of year, quarter, month, week (ISO), day, day_of_year, weekday (Monday is 1), hour, minute, second,
@@ -168,6 +181,8 @@ class Cyclic(Conversion):
 
 class DateGap(Step):
     """Adds `<unit>_<start>_to_<end>`, the time from one date to another. It is negative if the end comes first.
+
+    Someone born on 29 February is a year older on 1 March in other years.
 
     Args:
         start: A column of dates or of text that spells them, or a fixed date.

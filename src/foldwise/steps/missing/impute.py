@@ -24,6 +24,9 @@ from foldwise.steps.missing.typical import typical_by
 class Impute(ColumnStep):
     """Fills nulls with a learned or given value.
 
+    Every selected column can be filled later, even if it had no nulls in training. With `by`, a null key is a group. On
+    a LazyFrame or Spark, a median by group takes up to 2,000,000 distinct pairs of group and value.
+
     Args:
         strategy: "auto" is "constant" if a value is given, else the median of numbers and times and the most frequent
             text or boolean. Ties go to the smallest value. A column with no values gets the constant.

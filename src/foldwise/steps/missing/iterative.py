@@ -25,6 +25,9 @@ class IterativeImpute(Step):
 
     Fills stay within the column's training range. Only the coefficients are kept, and no training rows.
 
+    The most complete column goes first, and rounds end once no fill moves by 0.001 standard deviations. It takes up to
+    200 columns. Each round adds a regression for each column to the SQL, so use few rounds for a database.
+
     Args:
         rounds: The most passes over the columns.
         max_rows: With more training rows than this, the regressions learn from a seeded sample.

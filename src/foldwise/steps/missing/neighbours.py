@@ -27,6 +27,9 @@ class KNNImpute(Step):
     Distances use the selected columns that both rows have. Ties go to the earlier training row, or the lower `id`. With
     no such rows the fill is the column's mean. The fitted recipe keeps those columns of the training rows.
 
+    The distance is the root mean square of the differences. With `scale=False` the result is that of scikit-learn's
+    `KNNImputer`, but for ties. Time grows with the incomplete rows times the rows kept.
+
     Args:
         weights: "distance" weighs each neighbour by the inverse of its distance.
         scale: Measures each column in standard deviations, so that its unit does not matter.

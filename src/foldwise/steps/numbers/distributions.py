@@ -31,6 +31,9 @@ _STRAIGHT = 1e-4  # over a range of logs this narrow, every power is as good as 
 class YeoJohnson(Conversion):
     """Applies the Yeo-Johnson power from -5 to 5 that makes a column most nearly normal, then standardises it.
 
+    The power is that of greatest likelihood, to three decimals. Beyond 5, a value just past the training range would
+    explode.
+
     Args:
         keep_original: Leaves the column in place, and adds `<column>_power`.
 
@@ -97,6 +100,8 @@ class Quantile(Conversion):
     """Replaces a number by the share of training values below it, interpolating between learned quantiles.
 
     Tied values get the middle of the shares that they span, and values past the training range get the end shares.
+
+    Normal scores stop half a step short of the ends, which is at -3.29 and 3.29 by default.
 
     Args:
         quantiles: How many to learn.

@@ -78,6 +78,8 @@ class Interact(Step):
     and nowhere else. Text stands for its one-hot columns, with zeros for an unseen level. Products of one-hot and
     spline columns stay sparse.
 
+    A row may have up to 10,000 products that are not zero.
+
     Args:
         scale: Multiplies the products. Under a ridge penalty, a smaller scale shrinks them more than other columns.
 

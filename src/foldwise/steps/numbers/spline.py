@@ -26,6 +26,8 @@ MAX_DEGREE = 20
 class Spline(Conversion):
     """Replaces a number by `knots + degree - 1` columns `<column>_spline_<n>` that sum to 1. A null gives zeros.
 
+    Learned knots are placed as the edges of `Bin` are. The limits are 10,000 knots and a degree of 20.
+
     Args:
         knots: How many to learn, both ends included, or their ascending places.
         degree: 0 gives steps, 1 straight pieces, 3 cubic ones. A row has `degree + 1` entries that are not zero.

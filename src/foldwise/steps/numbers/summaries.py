@@ -67,6 +67,8 @@ class PCA(Step):
 
     Rows with a null are not learned from, and give nulls.
 
+    It takes up to 2,000 columns. `describe()` shows each component's loadings and its share of the variance.
+
     Args:
         components: How many to keep, or below 1 the share of the variance that they must explain.
         whiten: Gives each component a variance of 1.

@@ -34,6 +34,8 @@ class Apply(Step):
 
     The function is called once for each distinct value. A saved recipe holds only its name.
 
+    The function returns a float, a boolean, a string, a datetime or None. A lambda has no name, so it cannot be saved.
+
     Args:
         into: Passes the columns together, one argument each, and adds the result under this name.
         vectorised: Calls the function with whole NumPy arrays, as a NumPy ufunc always is. One whose result for a row

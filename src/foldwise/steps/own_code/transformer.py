@@ -44,6 +44,10 @@ class Transformer(Step):
     It sees the target only if it is supervised, and then a training row is transformed by a copy that was fitted on the
     other folds. A feature selector is fitted once, and the columns that it rejects are dropped.
 
+    An unset `random_state` gets the recipe's seed, and classes arrive as their positions in sorted order. Each fold's
+    outputs take the sign of the final ones. Cross-fitting is refused with `time=`, on a column that was learned from
+    the target, and where the folds' outputs differ in name or direction.
+
     Args:
         supervised: Whether it needs the target. By default, what its tags say.
         given_as: How it receives the columns. A text vectorizer receives its one column as a list.

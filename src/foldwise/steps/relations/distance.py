@@ -19,6 +19,8 @@ Point = Sequence[str | float]
 class Distance(Step):
     """Adds the great-circle distance between two points. A latitude past 90 or a longitude past 360 raises.
 
+    The Earth is taken as a sphere of radius 6,371.0088 km. `unit` is "km" or "miles".
+
     Args:
         start, end: Each is (latitude, longitude) in degrees, as column names or as numbers.
         into: The new column's name, by default `distance_<unit>`.

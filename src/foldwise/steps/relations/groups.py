@@ -41,6 +41,8 @@ class Frequency(Conversion):
 
     A training row does not count itself. With `time=` only earlier blocks count, and with `group=` only other groups.
 
+    Counts from other groups are scaled up to the whole table.
+
     Args:
         output: The "share" of the rows, or their "count".
         keep_original: Leaves the column in place, and adds `<column>_frequency`.
@@ -92,6 +94,9 @@ class GroupStats(Step):
 
     A training row leaves itself out. With `time=` only earlier blocks count, and with `group=` only other groups. Null
     values are skipped, a null key is a group, and where no rows are left the result is null.
+
+    A later row sees every training row of its key, or with `time=` the blocks before its own time. The target, and
+    columns learned from it, are refused: use `TargetEncode` for those.
 
     Args:
         by: The key: one column or several.

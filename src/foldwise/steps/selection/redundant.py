@@ -28,6 +28,8 @@ class DropRedundant(Step):
 
     Null is a value: a column that is 1 or null is not constant. In a correlation it counts as the column's mean.
 
+    It correlates up to 5,000 columns. With `max_correlation=None` there is no such limit.
+
     Args:
         max_correlation: A number is dropped if its correlation with one kept before it is at least this, in either
             direction. None drops only constants and copies.

@@ -30,6 +30,9 @@ class SelectBest(Step):
     The score ranks columns as an F test does: the squared correlation with a number, or the share of a column's
     variance that lies between classes. A null counts as the column's mean, and ties go to the earlier column.
 
+    It judges each column alone and linearly, so it misses a U-shaped effect and keeps near-copies: put `DropRedundant`
+    first. Rows without a label are left out, and weights apply. `describe()` shows the scores.
+
     Examples:
         >>> table = pl.DataFrame({"size": [1, 2, 3], "noise": [5, 1, 4], "price": [10.5, 21.0, 29.5]})
         >>> features = fw.Recipe([fw.SelectBest(k=1)]).fit_transform(table, "price")
