@@ -67,6 +67,8 @@ class Lag(Step):
 class AsOf(Step):
     """Adds the columns of the latest event with a row's key that was known before the row's time.
 
+    `describe()` shows the share of training rows that matched.
+
     Args:
         table: A name among the recipe's `tables`.
         by: The key: a column, several, or a dict from the rows' names to the table's. None follows the recipe's
@@ -111,6 +113,8 @@ class Join(Step):
     """Adds the columns of a static table's row with the same key, or nulls. A key that repeats there raises.
 
     `describe()` shows the share of training rows that matched.
+
+    If no training row matches, `fit` raises.
 
     Args:
         table: A name among the recipe's `tables`, of a table with `static=True`.

@@ -42,6 +42,13 @@ class Window(Step):
     A window of 7 days holds the events from exactly 7 days before the row up to, but not at, the row's time. An empty
     window has a count, sum and distinct count of 0, and nulls otherwise.
 
+    A window that cannot hold an event for any training row is refused, such as "3m" (minutes) on monthly data.
+    "ewm_sum" and "ewm_count" are 0 without events, and "std", "slope" and "mean_gap" need two. Among several `values`,
+    those that are not numbers get only "distinct", and dates also "age". The share of a level is the mean of a
+    condition, as in `values={"card": fw.col("paid_by") == "card"}`.
+
+    A batch costs the same for any length of window. One step reads its table once, so it is quicker than several.
+
     Args:
         table: A name among the recipe's `tables`.
         by: The key: a column, several, or a dict from the rows' names to the table's. None follows the recipe's

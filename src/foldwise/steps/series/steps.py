@@ -26,6 +26,8 @@ class SeriesLag(Step):
 
     A row sees the periods that were over at its time. A period that the series lacks gives null, never its neighbour.
 
+    A table with two rows for one key in a period is refused, except in SQL, which cannot raise.
+
     Args:
         table: A name among the recipe's `tables`. It has at most one row for each key and period.
         by: The key: a column, several, or a dict from the rows' names to the table's. `[]` reads one series.
@@ -70,6 +72,9 @@ class SeriesWindow(Step):
 
     A window of 12 covers 12 periods of the calendar, however many of them the series lacks. The other options are
     those of `SeriesLag`.
+
+    With no values, "sum" and "count" are 0 and the others are null. A window costs time in proportion to its length, so
+    for a long one on events use `Window`.
 
     Args:
         over: Numbers of periods. With `season`, numbers of seasons, of which one period each is read.

@@ -29,6 +29,15 @@ class Embed(Conversion):
 
     It needs the `embeddings` extra. A saved recipe holds the model's name, commit and checksum, not its weights.
 
+    A loaded recipe downloads the recorded commit at its first `transform`, and raises if the files differ from those at
+    fit. Where the default model's repository offers no ONNX file, the network comes from `Xenova/all-MiniLM-L6-v2`.
+
+    Pooling and the token limit follow the model's sentence-transformers settings. Without those, tokens are averaged
+    and text is cut at the limit of the tokenizer or the network. A model with layers after pooling is refused.
+
+    A row gets the same bits in any batch. The network computes in single precision, so another kind of processor may
+    differ in the last digits.
+
     Args:
         model: A name on the Hugging Face Hub, or a folder, with `tokenizer.json` and `onnx/model.onnx` or `model.onnx`.
         revision: A branch, tag or commit on the Hub. By default the cached one, or else the latest.

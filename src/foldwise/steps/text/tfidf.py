@@ -35,6 +35,13 @@ _NEGLIGIBLE = 1e-5  # a singular value below this share of the largest is roundi
 class Tfidf(Conversion):
     """Replaces a text by `<column>_<term>` weights, by scikit-learn's formula. Null counts as empty text.
 
+    Text is first normalised to NFC, and accents and vowel signs stay in their word. The scripts without spaces are
+    Chinese, Japanese, Thai, Lao, Khmer and Burmese. A Chinese character, or a Korean word of one syllable, is a term
+    too. On other text the weights equal those of `TfidfVectorizer`, whose name for "characters" is "char_wb".
+
+    Give the recipe `output="sparse"` unless you pass `components`, since a frame stores every zero. The SVD is
+    randomized, and reads at most 50,000 training rows. A term has at most 10 words or characters.
+
     Args:
         analyzer: "words" are runs of two or more letters or digits, in lower case; in a script without spaces, pairs of
             letters. "characters" are pieces of words, which give misspelt and compound labels similar features.
