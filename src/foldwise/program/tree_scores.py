@@ -49,6 +49,8 @@ def _with_one_hot_as_categories(ensemble: TreeEnsemble, features: Sequence[Expr]
         if feature.op == "pick" and len((block := feature.args[0]).args) == 2 and is_one_hot(block):
             position_column[column] = positions.setdefault(block.args[0], len(features) + len(positions))
             category[column] = feature.params["index"]
+    if not positions:
+        return ensemble, list(features)
     nodes = np.flatnonzero((position_column[ensemble.columns] != LEAF) & ~np.isnan(ensemble.thresholds))
     old_columns = ensemble.columns[nodes]
     least_null, greatest_null = ensemble.null_ranges[old_columns].T

@@ -18,7 +18,8 @@ MAX_MEMBERS = 10_000
 MAX_DEPTH = 120  # of nested values
 MODEL = "model.fw"  # a saved file's name in the folder of a run
 CONTENT = "content.json"
-COMPILED = "compiled/"  # the folder of the members that hold a model's compiled form
+COMPILED = "compiled.json"  # like CONTENT, for a model's compiled form
+TABLES = "tables/"  # the folder of the arrays, which those two share
 _MANIFEST = "manifest.json"
 
 
@@ -51,10 +52,10 @@ def write_archive(
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def read_archive(file: IO[bytes], folder: str = "") -> tuple[dict[str, bytes], int]:
+def read_archive(file: IO[bytes], only: str | tuple[str, ...] = "") -> tuple[dict[str, bytes], int]:
     """The members and the format version, once the sizes, the version and the digests have been checked.
 
-    Those of the compiled form are read only if `folder` is `COMPILED`, and then alone and without that prefix.
+    With `only`, it reads just the members whose names start that way.
     """
     require(zipfile.is_zipfile(file), "it is cut short, or was never a saved recipe or model")
     with zipfile.ZipFile(file) as archive:
@@ -68,14 +69,10 @@ def read_archive(file: IO[bytes], folder: str = "") -> tuple[dict[str, bytes], i
                 f"version {FORMAT_VERSION}. Upgrade foldwise."
             )
         require(sorted(archive.namelist()) == sorted([_MANIFEST, *manifest["sha256"]]), "members were added or removed")
-        members = {name: _unpack(archive, name) for name in manifest["sha256"] if _folder_of(name) == folder}
+        members = {name: _unpack(archive, name) for name in manifest["sha256"] if name.startswith(only)}
     for name, content in members.items():
         require(_digest(content) == manifest["sha256"][name], f"{name} was changed after it was saved")
-    return {name.removeprefix(folder): content for name, content in members.items()}, manifest["version"]
-
-
-def _folder_of(member: str) -> str:
-    return COMPILED if member.startswith(COMPILED) else ""
+    return members, manifest["version"]
 
 
 def check_sizes(archive: zipfile.ZipFile) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from foldwise.program.node import Input, walk
 from foldwise.program.program import Program
 from foldwise.steps.cleaning.clean import Clean
-from foldwise.store.archive import COMPILED, MODEL, read_archive
+from foldwise.store.archive import COMPILED, CONTENT, MODEL, TABLES, read_archive
 from foldwise.store.decoding import decode_members
 from foldwise.store.program_checks import check_program
 
@@ -65,8 +65,10 @@ def load_compiled(path: str | os.PathLike[str]) -> CompiledModel | None:
     file = Path(path).expanduser()
     try:
         with (file / MODEL if file.is_dir() else file).open("rb") as opened:
-            members, version = read_archive(opened, COMPILED)
-        compiled = decode_members(members, version, {}, {}) if members else None
+            members, version = read_archive(opened, only=(COMPILED, TABLES))
+        if COMPILED not in members:
+            return None
+        compiled = decode_members(members | {CONTENT: members[COMPILED]}, version, {}, {})
         if not isinstance(compiled, CompiledModel):
             return None
         check_program(compiled.program)

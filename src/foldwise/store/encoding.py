@@ -23,19 +23,19 @@ from foldwise.program.operations import Type
 from foldwise.program.step import Step
 from foldwise.program.values import Levels
 from foldwise.recipe.recipe import Recipe
-from foldwise.store.archive import CONTENT, MAX_DEPTH
+from foldwise.store.archive import COMPILED, CONTENT, MAX_DEPTH
 from foldwise.store.arrays import NUMBER_KINDS, ArrayWriter
 from foldwise.store.boosting import trees_of
 from foldwise.store.classes import ForeignStep, estimator_state, is_known, name_of
 from foldwise.store.unloaded import OptionalEstimator, UnloadedEstimator
 
 
-def encode_members(root: Any) -> dict[str, bytes]:
-    """The members of an archive."""
+def encode_members(root: Any, compiled: Any = None) -> dict[str, bytes]:
+    """The members of an archive. A model's compiled form is encoded first, so that it can be read without the rest."""
     encoder = _Encoder()
-    content = {"root": encoder.encode(root, 0), "shared": encoder.shared}
-    text = json.dumps(content, allow_nan=False, separators=(",", ":"))
-    return {CONTENT: text.encode(), **encoder.arrays.members(), **encoder.foreign}
+    members = {} if compiled is None else {COMPILED: encoder.document(compiled)}
+    members[CONTENT] = encoder.document(root)
+    return members | encoder.arrays.members() | encoder.foreign
 
 
 class _Encoder:
@@ -47,6 +47,11 @@ class _Encoder:
         self.foreign: dict[str, bytes] = {}
         self._functions: dict[str, Any] = {}
         self._places: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id is not reused
+
+    def document(self, root: Any) -> bytes:
+        """The JSON of an object, with every shared value so far."""
+        content = {"root": self.encode(root, 0), "shared": self.shared}
+        return json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
 
     def encode(self, value: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:

@@ -16,7 +16,7 @@ from foldwise.models.info import ModelInfo, library_versions
 from foldwise.models.model import Model
 from foldwise.models.trees import Trees
 from foldwise.recipe.recipe import Recipe
-from foldwise.store.archive import COMPILED, MODEL, Damaged, read_archive, require, write_archive
+from foldwise.store.archive import MODEL, Damaged, read_archive, require, write_archive
 from foldwise.store.calibration import calibration_parts, is_calibrator, restore_calibration
 from foldwise.store.checks import check_model, check_recipe
 from foldwise.store.classes import estimator_state, is_known, make_estimator, name_of
@@ -27,7 +27,6 @@ from foldwise.store.unloaded import OptionalEstimator
 from foldwise.store.version_1_cleaning import add_cleaning
 from foldwise.tables.bind import bind, recipe_of
 
-_MOST_COMPILED_BYTES = 64 * 2**20  # past this, reading the file outweighs the imports that a compiled form spares
 _Loaded = TypeVar("_Loaded")
 
 
@@ -49,22 +48,15 @@ def save(fitted: Recipe | Pipeline, path: str | os.PathLike[str]) -> None:
             check_is_fitted(fitted)
             members = encode_members(calibration_parts(fitted, _as_saved))
         else:
-            members = _with_compiled(_as_saved(fitted))
+            saved = _as_saved(fitted)
+            predicts = isinstance(saved, Model) and hasattr(saved, "outcome_")
+            members = encode_members(saved, CompiledModel.of(saved) if predicts else None)
     except NotFittedError:
         raise FoldwiseError(f"Cannot save {path}: fit it first. An unfitted recipe is kept with to_code().") from None
     except FoldwiseError as error:
         raise FoldwiseError(f"Cannot save {path}: {error}") from None
     info = getattr(fitted, "info_", None)
     write_archive(members, path, asdict(info) if isinstance(info, ModelInfo) else {"libraries": library_versions()})
-
-
-def _with_compiled(saved: Recipe | Model) -> dict[str, bytes]:
-    """The members of a recipe or a model, and those of a model's compiled form if it has one."""
-    members = encode_members(saved)
-    predicts = isinstance(saved, Model) and hasattr(saved, "outcome_")
-    if predicts and sum(map(len, members.values())) < _MOST_COMPILED_BYTES and (compiled := CompiledModel.of(saved)):
-        members |= {COMPILED + name: content for name, content in encode_members(compiled).items()}
-    return members
 
 
 def _as_saved(fitted: Recipe | Pipeline) -> Recipe | Model:
