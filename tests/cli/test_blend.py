@@ -107,6 +107,9 @@ def test_a_large_table_is_sampled_and_fit_says_so(monkeypatch):
     assert len(run.validation.examples) == pytest.approx(200, rel=0.2)
     assert "were compared on a sample of" in "\n".join(run.findings())
     assert "fitted on a sample of" in "\n".join(run.findings())
+    size = run.finalize().model.info_.rows
+    assert f"the final model was fitted on a sample of {size:,} rows" in "\n".join(run.findings())
+    assert f"a sample of {size:,} rows.</p>" in run.report()
 
 
 def test_a_sample_keeps_a_rare_class_and_its_share():

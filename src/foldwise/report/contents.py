@@ -27,7 +27,8 @@ class Contents:
     # candidate, score, error, difference and difference_error (paired, from the best), columns, seconds, baseline,
     # verdict ("recommended", "best", "within noise", "worse" or "baseline")
     comparison: Records
-    # Once finalized: metric, score, error, rows, optimistic, summary, metrics.
+    # Once finalized: metric, score, error, rows, optimistic, summary, metrics. If the model was then fitted on a
+    # sample, refitted_on is its number of rows.
     test: dict[str, Any] | None = None
     threshold: dict[str, Any] | None = None  # rule, threshold, flagged, precision, recall, f1, summary
     # A role that the fit found unasked: role ("group" or "time"), column, summary, random_score, random_error.

@@ -1,30 +1,34 @@
 """`finalize`: spending the test rows on one model, and then refitting it on every row."""
 
+import copy
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from foldwise.errors import FoldwiseError
+from foldwise.evaluate.decisions import Threshold
 from foldwise.evaluate.holdout import Holdout
 from foldwise.models.model import Model
 from foldwise.report.contents import Contents
 from foldwise.report.gather import about_model, rows_of
+from foldwise.search.shared import search_once
 from foldwise.workflow import run_folder
 from foldwise.workflow.arguments import run_python
 from foldwise.workflow.dataset import Dataset, read_dataset
-from foldwise.workflow.effort import rows_in_memory
+from foldwise.workflow.effort import Effort, rows_in_memory, sample_of
 from foldwise.workflow.locking import in_standard_order, lock_test_rows, restore_column_order
 from foldwise.workflow.model_file import load_with_schema, record_score
 from foldwise.workflow.options import File, LoadOptions, as_list
 from foldwise.workflow.progress import Progress
-from foldwise.workflow.remarks import ALREADY_SCORED
-from foldwise.workflow.selection import refit_on
+from foldwise.workflow.remarks import ALREADY_SCORED, about_sample
+from foldwise.workflow.selection import set_threshold
 from foldwise.workflow.settings import check_unchanged, digest_of_files, input_digests, restored_options, table_digests
 from foldwise.workflow.summary import about_threshold
+from foldwise.workflow.trials import searching_recipe, sharing
 from foldwise.workflow.version_1 import PositionHoldout, upgraded_settings
-
-FITTED_ON_A_SAMPLE = "To bound memory, the final model was fitted on a sample"
 
 
 def finalize_model(
@@ -33,19 +37,31 @@ def finalize_model(
     """Scores the model on the locked rows, and returns it refitted on all rows, with the contents that say so."""
     found = holdout.score_fitted(model, metric=contents.metric, force=force)
     rows = in_standard_order(dataset, holdout, *holdout.release(model))
-    final, threshold = refit_on(model, rows.frame, dataset)
+    final, threshold, sample_size = _refit_on(model, rows.frame, dataset)
     restore_column_order(final, dataset)
     test = {name: getattr(found, name) for name in ("metric", "score", "error", "rows", "optimistic", "summary")}
     test["metrics"] = {row["metric"]: row["score"] for row in rows_of(found.frame)}
     warnings = [warning for warning in contents.warnings if warning != ALREADY_SCORED]
-    if rows_in_memory(model) < rows.frame.height:
-        warnings.append(f"{FITTED_ON_A_SAMPLE} of {rows_in_memory(model):,} rows.")
+    if sample_size:
+        test["refitted_on"] = sample_size
+        warnings.append(about_sample(sample_size))
     if found.optimistic:
         warnings.insert(0, found.summary)
     about = about_model(final, rows.frame)
     contents = replace(contents, test=test, warnings=warnings, threshold=about_threshold(threshold), **about)
     record_score(final, contents)
     return final, contents
+
+
+def _refit_on(model: Model, frame: pl.DataFrame, dataset: Dataset) -> tuple[Model, Threshold | None, int | None]:
+    """A fitted model fitted anew, its threshold, and how many rows it took if not all would fit in memory."""
+    examples, seed = model.examples(frame, dataset.target), model.recipe.seed
+    rows, searching = sample_of(examples, rows_in_memory(model), seed), searching_recipe(model.recipe)
+    out_of_fold = model._out_of_fold(rows)  # not with the shared search, which reads every label
+    with sharing(search_once(searching, rows) if searching else None, None):
+        final = copy.copy(model)._fit_examples(rows, out_of_fold)
+    threshold = set_threshold(final, sample_of(examples, Effort().compared_rows(examples), seed), dataset)
+    return final, threshold, len(rows) if len(rows) < len(examples) else None
 
 
 def finalize_folder(folder: File, force: bool, trust: LoadOptions, progress: Progress) -> Contents:

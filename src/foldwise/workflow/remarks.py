@@ -186,6 +186,11 @@ def closing(contents: Contents) -> Iterator[str]:
             yield from ("- " + point for point in points)
 
 
+def about_sample(size: int) -> str:
+    """The remark on a final model that was not fitted on all rows."""
+    return f"To bound memory, the final model was fitted on a sample of {size:,} rows."
+
+
 def caveat_lines(contents: Contents) -> Iterator[str]:
     """The lines that `finalize` repeats after the test score."""
     yield f"The test score estimates performance on {contents.estimates}."

@@ -20,8 +20,8 @@ def finalize_command(
     with importing():
         from foldwise.evaluate.result import with_error
         from foldwise.store.archive import MODEL
-        from foldwise.workflow.finalizing import FITTED_ON_A_SAMPLE, finalize_folder, has_since_scored_another
-        from foldwise.workflow.remarks import caveat_lines
+        from foldwise.workflow.finalizing import finalize_folder, has_since_scored_another
+        from foldwise.workflow.remarks import about_sample, caveat_lines
         from foldwise.workflow.run_folder import check_same_run, read_contents
 
     contents = read_contents(run)
@@ -38,5 +38,5 @@ def finalize_command(
     show(f"{contents.test['summary']} Cross-validation gave {with_error(contents.score, contents.error)}.")
     if contents.threshold:
         show(contents.threshold["summary"])
-    sampled = [warning for warning in contents.warnings if warning.startswith(FITTED_ON_A_SAMPLE)]
-    show(*sampled or [f"{Path(run) / MODEL} is now fitted on all rows."], *caveat_lines(contents))
+    size = contents.test.get("refitted_on")
+    show(about_sample(size) if size else f"{Path(run) / MODEL} is now fitted on all rows.", *caveat_lines(contents))
