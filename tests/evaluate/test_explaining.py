@@ -154,3 +154,18 @@ def test_an_effect_counts_the_terms_that_a_column_shares():
     recipe = fw.Recipe([fw.Derive(both=fw.col("age") * fw.col("on")), fw.Keep("both")])
     found = fw.explain(fw.Model.of(recipe, LinearRegression()).fit(X, X["age"] * X["on"]), X).effects.to_frame()
     assert found.filter(column="on")["effect"].abs().item() == pytest.approx(40, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("steps", "name", "slope"),
+    [
+        ([fw.Scale(), fw.Scale(method="minmax")], "rooms", 200),
+        ([fw.Branches({"scaled": [fw.Scale()]})], "scaled__rooms", 200),
+        ([fw.Derive(rooms=(fw.col("rooms") - 1) / 2), fw.Scale()], "rooms", 400),
+    ],
+)
+def test_every_scaling_is_undone_but_not_the_users_own_arithmetic(steps, name, slope):
+    table = pl.DataFrame({"rooms": [1, 2, 3, 4], "rent": [500, 700, 900, 1100]})
+    explanation = fw.explain(fw.Model.of(fw.Recipe(steps), LinearRegression()).fit(table, "rent"), table)
+    assert explanation[name] == pytest.approx(slope)
+    assert explanation["intercept"] == pytest.approx(100 + slope)

@@ -160,6 +160,10 @@ def test_links_are_inferred_and_shown_where_none_are_given(caplog, tmp_path):
     fw.save(model, tmp_path / "model.fw")
     loaded = fw.load(tmp_path / "model.fw", tables={name: SHOP[name] for name in tables})
     assert loaded.predictions(TEST).equals(model.predictions(TEST))
+    assert fw.load(tmp_path / "model.fw", tables=tables).predictions(TEST).equals(model.predictions(TEST))
+    assert model.recipe.links is None
+    assert model.recipe.tables == tables
+    assert model.recipe.without().fit(TRAIN, "big_spender").transform(TEST).equals(model.recipe.transform(TEST))
 
 
 def test_a_table_that_cannot_be_reached_is_never_read_for_all_customers():

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from scipy.special import logit
 
 import foldwise as fw
 from tests.conformance.cases.own_code import FUNCTIONS
 from tests.conformance.suite import assert_same
 from tests.store.make_fixtures import FIXTURES, answer_of, foldwise
+from tests.store.models import LOANS
 
 # Version 1 kept other libraries' estimators through skops, so their types must be trusted.
 TRUSTED = [
@@ -57,6 +59,13 @@ def test_a_saved_file_answers_as_before_and_saves_again(archive, folder, unpacke
         loaded = fw.bind(fw.load(path, functions=FUNCTIONS, trusted=TRUSTED), tables, stale_after=None)
         assert_same(answer_of(loaded, rows), pl.read_parquet(folder / "answer.parquet"))
         fw.save(loaded, path := tmp_path / "again.fw")
+
+
+def test_a_version_1_model_is_explained_in_the_units_of_its_columns():
+    model = fw.load(FIXTURES / "version-1-linear.fw")
+    rows = LOANS.drop_nulls("credit_score").head(200)
+    scores = [logit(model.predict_proba(rows.with_columns(pl.col("credit_score") + more))[:, 1]) for more in (0, 1)]
+    assert fw.explain(model, rows)["credit_score"] == pytest.approx(scores[1] - scores[0])
 
 
 @folders_in("runs")

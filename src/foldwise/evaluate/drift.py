@@ -86,7 +86,7 @@ def check(model: Model, X: Any) -> Drift:
         >>> fw.check(model, {"hours": list(range(200, 300))}).shifted
         ['prediction', 'hours']
     """
-    absent = sorted(tables_needed(model).keys() - (model.recipe.tables or {}).keys())
+    absent = sorted(tables_needed(model).keys() - model.recipe.tables_.keys())
     counter = _Counter(model, runs_model=not absent)
     for rows in _batches(X):
         counter.add(rows)
@@ -133,7 +133,7 @@ class _Counter:
         self.rows, self.failure = 0, ""
 
     def add(self, rows: pl.DataFrame) -> None:
-        batch = Batch.of(open_frame(rows), self.model.recipe.tables or {})
+        batch = Batch.of(open_frame(rows), self.model.recipe.tables_)
         self.rows += batch.height
         for profile, tally in zip(self.inputs, self.input_tallies, strict=True):
             tally += profile.tally(batch)

@@ -15,13 +15,11 @@ from foldwise.evaluate.effects import RATIO_NAMES, Effects, effects_of
 from foldwise.evaluate.folds import as_model
 from foldwise.evaluate.result import Result, formatted
 from foldwise.models.linear import Linear
-from foldwise.program.expression import Expr
 from foldwise.program.objectives import LINKS, QuantileLoss
 from foldwise.program.program import Program, is_one_hot
 from foldwise.program.target import Target
 from foldwise.program.values import Floats
 from foldwise.recipe.fitted import Fitted
-from foldwise.steps.numbers.scale import unscaled
 
 if TYPE_CHECKING:
     from foldwise.plots.chart import Chart
@@ -78,7 +76,7 @@ def explain(model: Any, X: Any) -> Explanation:
         remedy = "Try fw.importance or fw.reasons, or fit with " + option("model", "linear") + "."
         raise FoldwiseError(f"explain reads a linear model, not {name}. " + remedy)
     rows = frame if frame.height <= _MOST_ROWS else frame.sample(_MOST_ROWS, seed=0)
-    batch, linear = Batch.of(open_frame(rows), model.recipe.tables or {}), _against_first_class(model.linear)
+    batch, linear = Batch.of(open_frame(rows), model.recipe.tables_), _against_first_class(model.linear)
     features = model.predictor.features
     matrix = assemble.sparse(features, batch)
     if np.isnan(matrix.data).any():
@@ -107,28 +105,24 @@ class _Terms:
         self.rebased: list[int] = []  # the features that became references
         means = np.asarray(matrix.mean(axis=0)).ravel()
         self.deviations = np.sqrt(np.maximum(np.asarray(matrix.power(2).mean(axis=0)).ravel() - means**2, 0))
-        notes = {(note.step, note.column, note.name): note.value for note in fitted.notes}
+        dropped = {(note.step, note.column): note.value for note in fitted.notes if note.name == "reference"}
         lineages = dict(zip(fitted.program.names, fitted.lineage, strict=True))
         for start, end, output in program.layout:
-            lineage = lineages.get(program.names[start], ()) if start < end else ()
+            if start == end:
+                continue
+            name = program.names[start]
             if not is_one_hot(output):
-                self._unscale(
-                    start, output, [(notes.get((*at, "center")), notes.get((*at, "scale"))) for at in lineage]
-                )
+                self._unscale(start, *fitted.scalings.get(name, (0.0, 1.0)))
             elif len(output.args) == 2 and np.isclose(means[start:end].sum(), 1, rtol=0, atol=1e-9):
                 self._rebase(start, end, start + int(means[start:end].argmax()))
             else:
-                dropped = (f"{at[1]}_{notes[*at, 'reference']}" for at in lineage if (*at, "reference") in notes)
-                self.references[start:end] = [next(dropped, None)] * (end - start)
+                references = (f"{at[1]}_{dropped[at]}" for at in lineages.get(name, ()) if at in dropped)
+                self.references[start:end] = [next(references, None)] * (end - start)
 
-    def _unscale(self, feature: int, x: Expr, scalings: list[tuple[Any, Any]]) -> None:
-        while parts := unscaled(x):
-            x, center, scale = parts
-            if (center, scale) not in scalings:
-                break  # the user's own arithmetic, which is part of what the feature means
-            self.weights[:, feature] /= scale
-            self.intercepts -= self.weights[:, feature] * center
-            self.deviations[feature] *= scale
+    def _unscale(self, feature: int, center: float, scale: float) -> None:
+        self.weights[:, feature] /= scale
+        self.intercepts -= self.weights[:, feature] * center
+        self.deviations[feature] *= scale
 
     def _rebase(self, start: int, end: int, reference: int) -> None:
         base = self.weights[:, reference].copy()

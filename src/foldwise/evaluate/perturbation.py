@@ -44,7 +44,7 @@ class PerturbedRows:
             predictor.baseline or predictor.scale or model.outcome.exposure
         )
         self.linear = model.linear
-        self.batch = Batch.of(open_frame(frame), model.recipe.tables or {})
+        self.batch = Batch.of(open_frame(frame), model.recipe.tables_)
         self.predicted = model.predict_raw(frame)
         self._known: dict[Expr, Expr] = {}
         self._fed: dict[str, list[int]] = defaultdict(list)

@@ -1,6 +1,5 @@
 """The decision threshold at which a rule, such as "flag the top tenth", holds for one fitted model on new rows."""
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -71,7 +70,7 @@ def scores_when_flagging(share: float, metric: Metric, held_out: Sequence[Exampl
 
 def _with_same_settings(model: Model) -> Model:
     """An unfitted copy that chooses nothing anew: neither its steps, nor its penalty or its number of trees."""
-    recipe = copy.copy(model.recipe).set_params(steps=list(model.recipe.fitted_.steps))
+    recipe = model.recipe._with_steps(model.recipe.fitted_.steps)
     return Model.of(recipe, clone(model.estimator, safe=False), positive=model.positive, monotone=model.monotone)
 
 

@@ -39,7 +39,7 @@ def record_training(model: "Model", examples: Examples) -> None:
     sums = probes = None
     # A step or an estimator may refuse, as new rows, some of those that it was trained on.
     with suppress(ValueError):
-        batch = Batch.of(open_frame(sample), recipe.tables or {})
+        batch = Batch.of(open_frame(sample), recipe.tables_)
         by_name = {name: value for value, name in _watched(recipe.fitted_).items()}  # a blend may read a value twice
         watched = list(by_name.items())[:_MOST_WATCHED]
         computed = tuple(Profile.of(Input(name, _type_of(x)), batch, False, x) for name, x in watched)

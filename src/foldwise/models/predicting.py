@@ -177,7 +177,7 @@ class PredictingPipeline(Pipeline):
             target,
             positions,
             self.threshold,
-            recipe.tables or {},
+            recipe.tables_,
             baseline=self.baseline,
             scale=self.scale,
             exposure=checked_exposure(*exposures) if exposures else None,
@@ -216,7 +216,7 @@ class PredictingPipeline(Pipeline):
         names, features = [column.name for column in self.recipe.fitted_.inputs], self.predictor.features
         if is_spark(X):
             raise FoldwiseError("An array would bring every row to the driver. For a Spark frame, call predictions.")
-        source = open_source(X, self.recipe.tables or {}, names)
+        source = open_source(X, self.recipe.tables_, names)
         values = source.run(numbered(results), "numpy", [])
         if np.isnan(values).any() and features.numeric:
             refuse_nulls(source.run(features, "sparse", []), features, self._estimator_name)

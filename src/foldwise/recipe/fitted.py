@@ -1,11 +1,12 @@
 """Everything that fit learned, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from foldwise.program.node import Input
 from foldwise.program.program import Program
-from foldwise.program.scope import Lineage, Note
+from foldwise.program.scope import Lineage, Note, Scaling
 from foldwise.program.step import Step
+from foldwise.recipe.linking import InferredLinks
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,3 +20,5 @@ class Fitted:
     lineage: tuple[Lineage, ...]  # one for each output name
     notes: tuple[Note, ...]
     supervised: tuple[int, ...] = ()  # the positions of the program's outputs that were learned from the target
+    scalings: dict[str, Scaling] = field(default_factory=dict)  # by name, for each output that was scaled last
+    inferred: InferredLinks | None = None

@@ -1,34 +1,63 @@
-"""Links for a recipe that searches related tables, where none were given."""
+"""Inferring links before a fit, for a recipe that searches its tables and was given none."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeGuard
+
+import polars as pl
 
 from foldwise.engines.frames import to_polars
+from foldwise.engines.history.query import Timing
 from foldwise.engines.sources import MemorySource, open_source
-from foldwise.tables.inference import Schema, infer_links
-from foldwise.tables.table import LiveTable
-
-if TYPE_CHECKING:
-    from foldwise.recipe.recipe import Recipe
+from foldwise.program.roles import Links
+from foldwise.program.step import Step
+from foldwise.tables.inference import inferred_schema
+from foldwise.tables.table import LiveTable, Table
 
 _notices = logging.getLogger("foldwise.links")
 
 
-def inferred_links(recipe: "Recipe", X: Any, y: Any) -> Schema | None:
-    """The recipe's tables with links found from names and values, which are logged. None where that would not be safe.
+@dataclass(frozen=True, eq=False)
+class InferredLinks:
+    """The links that a fit found: those of the rows, and by each table's name the timing that holds its own."""
 
-    Links change what a step with no `by` reads, and a linked copy of a live table would miss its later events.
+    links: Links
+    timings: dict[str, Timing]
+
+    def added_to(self, tables: Mapping[str, Any]) -> dict[str, Any]:
+        """The tables with the keys and links that were found."""
+        linked = dict(tables)
+        for name, found in self.timings.items():
+            if _can_be_linked(table := tables.get(name)):
+                timing = replace(table.timing, key=found.key, links=found.links)
+                linked[name] = table.with_timing(table.rows, timing, table.stale_after)
+        return linked
+
+
+def wants_links(steps: Sequence[Step], were_searched_for: bool = False) -> bool:
+    """Whether these steps search the tables, or came from a search, and links would change what none of them reads.
+
+    A history step with no `by` reads all of an unlinked table, but follows the links to a linked one.
     """
-    tables = recipe.tables or {}
-    sources = [open_source(X, {}), *(table.source for table in tables.values())]
-    if (
-        recipe.links
-        or any(getattr(step, "by", ()) is None and hasattr(step, "table") for step in recipe.steps)
-        or any(isinstance(table, LiveTable) for table in tables.values())
-        or not all(isinstance(source, MemorySource) for source in sources)
-    ):
+    has_no_key = any(hasattr(step, "table") and getattr(step, "by", ()) is None for step in steps)
+    return not has_no_key and (were_searched_for or any(step.searches_tables for step in steps))
+
+
+def inferred_links(X: Any, target: str | None, tables: Mapping[str, Any]) -> InferredLinks | None:
+    """The links that names and values show, which are logged. None if there are none, or the rows are not in memory."""
+    if not all(_can_be_linked(table) and isinstance(table.source, MemorySource) for table in tables.values()):
         return None
-    rows = to_polars(X)
-    schema = infer_links(rows.drop(y) if isinstance(y, str) else rows, tables)
-    _notices.warning("No links were given, so the recipe now has these. To change one, pass links=.\n%s", schema)
-    return schema
+    if not isinstance(open_source(X, {}), MemorySource):
+        return None
+    rows = pl.DataFrame([column for column in to_polars(X) if column.name != target])
+    schema = inferred_schema(rows, tables, None, (), ())
+    if not schema.matched:
+        return None
+    _notices.warning("No links were given, so these were inferred. To change one, pass links=.\n%s", schema)
+    return InferredLinks(schema.links, {name: table.timing for name, table in schema.tables.items()})
+
+
+def _can_be_linked(table: Any) -> TypeGuard[Table]:
+    """A linked copy of a live table would miss its later events."""
+    return isinstance(table, Table) and not isinstance(table, LiveTable)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from foldwise.engines.frames import named_if_column
 from foldwise.engines.serving import Server
 from foldwise.engines.sources import MemorySource, Source, open_source
-from foldwise.errors import FoldwiseError, UnlinkedTable, did_you_mean, listed, option
+from foldwise.errors import FoldwiseError, did_you_mean, listed, option
 from foldwise.program.builders import from_input
 from foldwise.program.code import Variable, Writer
 from foldwise.program.limits import MAX_FOLDS, check_whole
@@ -27,6 +27,7 @@ from foldwise.program.target import stated_problem
 from foldwise.recipe import describe
 from foldwise.recipe.discoveries import discovery_table, steps_without
 from foldwise.recipe.fitted import Fitted
+from foldwise.recipe.linking import InferredLinks, inferred_links, wants_links
 from foldwise.recipe.matching import with_lenient_levels
 from foldwise.recipe.planner import Planner, named_steps
 from foldwise.recipe.role_columns import check_table
@@ -60,7 +61,8 @@ class Recipe(StepsTransformer):
         weight: Row weights for supervised steps. No step learns from a row of weight 0.
         keep: Columns that frames carry untouched, in front of the features. Matrices never hold them.
         tables: `fw.Table`s by name, for history steps.
-        links: The table that each column of the rows refers to, as in `{"customer": "customers"}`.
+        links: The table that each column of the rows refers to, as in `{"customer": "customers"}`. By default,
+            a recipe that searches its tables infers their links and logs them. With `{}` it infers none.
         output: "numpy", "sparse", "pandas", "polars" or "arrow". By default, the kind of table that came in.
         seed: For folds and samples.
         folds: How many folds cross-fit the supervised steps, unless `time` is given. At most 10 are used.
@@ -109,6 +111,11 @@ class Recipe(StepsTransformer):
         self.seed = seed
         self.folds = folds
 
+    @property
+    def tables_(self) -> Mapping[str, Any]:
+        """The tables that the fitted recipe reads: `tables`, with any keys and links that fit inferred."""
+        return self._server.tables
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learns from the rows of X. The target y is a vector, or the name of a column of X."""
         self._fit(X, y)
@@ -125,7 +132,7 @@ class Recipe(StepsTransformer):
     def transform(self, X: Any) -> Any:
         """The features of new rows. Columns are matched by name, and the target is not needed."""
         check_is_fitted(self)
-        source = open_source(X, self.tables or {}, [column.name for column in self.fitted_.inputs])
+        source = open_source(X, self.tables_, [column.name for column in self.fitted_.inputs])
         if isinstance(source, MemorySource):
             return source.run(self.fitted_.program, *self._form(source), self._server.small_batch(source.frame))
         return source.run(self.fitted_.program, *self._form(source))
@@ -145,7 +152,7 @@ class Recipe(StepsTransformer):
 
         check_is_fitted(self)
         fitted = self.fitted_
-        return to_sql(fitted.program, table, dialect, self.carried(with_id=True), self.tables or {}, fitted.lineage)
+        return to_sql(fitted.program, table, dialect, self.carried(with_id=True), self.tables_, fitted.lineage)
 
     def to_onnx(self) -> "ModelProto":
         """An ONNX graph from the raw columns to `features`, the matrix of the features."""
@@ -178,12 +185,11 @@ class Recipe(StepsTransformer):
     def without(self, *names: str) -> Self:
         """An unfitted copy of the chosen steps, less the discovered features of these names. It needs no search."""
         check_is_fitted(self)
-        return type(self)(**self.get_params(deep=False)).set_params(steps=steps_without(self.fitted_, names))
+        return self._with_steps(steps_without(self.fitted_, names))
 
     def to_code(self) -> str:
         """Python that defines this recipe as `recipe`. After fit it shows the steps that `auto` or `discover` chose."""
-        expanded = copy.copy(self)
-        expanded.steps = list(self.fitted_.steps if hasattr(self, "fitted_") else self.steps)
+        expanded = self._with_steps(self.fitted_.steps) if hasattr(self, "fitted_") else self
         writer = Writer()
         definition = writer.write(expanded)
         return "\n".join([*sorted(writer.imports), "import foldwise as fw", "", f"recipe = {definition}", ""])
@@ -194,32 +200,26 @@ class Recipe(StepsTransformer):
         return [name for name in names if name != self.fitted_.target or name in present]
 
     def _fit(self, X: Any, y: Any) -> tuple[Source, Program]:
-        try:
-            return self._fit_as_linked(X, y)
-        except UnlinkedTable:
-            from foldwise.recipe.linking import inferred_links
-
-            if (schema := inferred_links(self, X, y)) is None:
-                raise
-        self.tables, self.links = schema.tables, schema.links
-        return self._fit_as_linked(X, y)
-
-    def _fit_as_linked(self, X: Any, y: Any) -> tuple[Source, Program]:
         self._check_options()
-        source = open_source(X, self.tables or {})
+        steps = [copy.copy(step) for step in named_steps(self.steps).values()]
         y = named_if_column(X, y)
         target = y if isinstance(y, str) else None
+        inferred = None
+        if self.tables and self.links is None and wants_links(steps):
+            inferred = inferred_links(X, target, self.tables)
+        tables = self._linked_tables(inferred)
+        source = open_source(X, tables)
         named = [(role, getattr(self, role)) for role in _ROLES]
         check_table(source, [("the target", target), *named, *(("keep", name) for name in self._kept())])
         if target is not None and target == self.exposure:
             raise FoldwiseError(f"Column {target!r} is the target, so it cannot be the exposure.")
         if y is not None and target is None:
             source.attach(TARGET_VECTOR, y)
-        roles = self._roles(target if y is None or target is not None else TARGET_VECTOR)
+        links = inferred.links if inferred else self.links or {}
+        roles = self._roles(target if y is None or target is not None else TARGET_VECTOR, tables, links)
         inputs = source.inputs()
         features = {column.name: from_input(column) for column in inputs}
         role_columns = {name: features.pop(name) for name in roles.columns}
-        steps = [copy.copy(step) for step in named_steps(self.steps).values()]
         state = State(roles, role_columns, features, {})
         copies = {}
         if roles.target == TARGET_VECTOR and isinstance(source, MemorySource):
@@ -233,15 +233,18 @@ class Recipe(StepsTransformer):
                     f"Column {name!r} holds lists, structs or bytes, so it cannot be a feature. Drop it."
                 )
         names = portable(state.features, reserved=[name for name in (self.id, *roles.keep) if name is not None])
-        training = Program.of(dict(zip(names, state.features.values(), strict=True)))
+        features = dict(zip(names, state.features.values(), strict=True))
+        training = Program.of(features)
         lineage = tuple([state.lineage.get(name, ()) for name in state.features])
         given = tuple(column for column in inputs if column.name != roles.target)
         serving = with_lenient_levels(training.for_serving(), planner)
         refuse_copies(copies, serving)
-        self.fitted_ = Fitted(serving, given, target, state.steps, lineage, state.notes, supervised_outputs(training))
+        scalings = {name: state.scalings[x] for name, x in features.items() if x in state.scalings}
+        supervised = supervised_outputs(training)
+        self.fitted_ = Fitted(serving, given, target, state.steps, lineage, state.notes, supervised, scalings, inferred)
         return source, training if planner.counted is None else new_unless(planner.counted, training)
 
-    def _roles(self, target: str | None) -> Roles:
+    def _roles(self, target: str | None, tables: Mapping[str, Any], links: Links) -> Roles:
         task, objective = stated_problem(self.task, self.objective, self.exposure)
         return Roles(
             target,
@@ -252,9 +255,19 @@ class Recipe(StepsTransformer):
             horizon=self.horizon,
             folds=self.folds,
             seed=operator.index(self.seed),
-            tables=self.tables or {},
-            links=self.links or {},
+            tables=tables,
+            links=links,
         )
+
+    def _linked_tables(self, inferred: InferredLinks | None) -> Mapping[str, Any]:
+        return inferred.added_to(self.tables or {}) if inferred else self.tables or {}
+
+    def _with_steps(self, steps: Sequence[Step]) -> Self:
+        """An unfitted copy with steps that fit chose, and any links that it inferred, since the steps follow them."""
+        recipe = type(self)(**self.get_params(deep=False)).set_params(steps=list(steps))
+        if inferred := self.fitted_.inferred:
+            recipe.set_params(tables=self.tables_, links=inferred.links)
+        return recipe
 
     def _form(self, source: Source) -> tuple[str | None, list[str]]:
         """The kind of result to give, and the input columns that it carries."""
@@ -286,7 +299,7 @@ class Recipe(StepsTransformer):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name in ("fitted_", "tables") and hasattr(self, "fitted_"):
-            self._server = Server(self.fitted_.program, self.tables or {})
+            self._server = Server(self.fitted_.program, self._linked_tables(self.fitted_.inferred))
 
     def __source__(self, writer: Writer) -> str:
         defaults = Recipe().get_params(deep=False)

@@ -25,6 +25,7 @@ from foldwise.store.decoding import decode_members
 from foldwise.store.encoding import encode_members
 from foldwise.store.unloaded import OptionalEstimator
 from foldwise.store.version_1_cleaning import add_cleaning
+from foldwise.store.version_1_scalings import add_scalings
 from foldwise.tables.bind import bind, recipe_of
 
 _Loaded = TypeVar("_Loaded")
@@ -157,6 +158,7 @@ def _load(
         loaded = decode_members(members, version, by_name, functions)
         if version == 1:
             add_cleaning(loaded)
+            add_scalings(loaded)
         if isinstance(loaded, dict):
             return restore_calibration(loaded, lambda model: bind(_checked(model), tables))
         _checked(loaded)

@@ -29,6 +29,7 @@ _INTERNAL = {
     "ByLevel": "program.values.ByLevel",
     "RecordDiscoveries": "recipe.discoveries.RecordDiscoveries",
     "FittedRecipe": "recipe.fitted.Fitted",
+    "InferredLinks": "recipe.linking.InferredLinks",
     "Target": "program.target.Target",
     "ColumnProfile": "models.profile.Profile",
     "ModelInfo": "models.info.ModelInfo",

@@ -61,7 +61,7 @@ def bind(x: _Bound, tables: Mapping[str, Any] | None, *, stale_after: Span | Ell
     for kernel in _kernels(recipe):
         if kernel.table in new:
             with kernel.naming():
-                kernel.table_in(new)
+                kernel.table_in(recipe.tables_)
                 if kernel.timing.times_of_day and kernel.timing.time is not None:
                     _refuse_days(kernel.table, new[kernel.table])
     if any(isinstance(table, LiveTable) for table in new.values()) and _has_every_table(recipe):

@@ -32,6 +32,7 @@ class Characteristics(Step):
     """
 
     columns: Columns = everything()
+    searches_tables = True
 
     async def fit(self, scope: Scope) -> None:
         # Here, so that loading a model imports none of the search.

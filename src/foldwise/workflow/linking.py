@@ -7,6 +7,7 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError, Message, did_you_mean, listed, option
 from foldwise.program.operations import TEMPORAL
+from foldwise.recipe.linking import wants_links
 from foldwise.recipe.recipe import Recipe
 from foldwise.tables.inference import ROWS, Schema, inferred_schema
 from foldwise.tables.paths import paths
@@ -22,12 +23,12 @@ _NO_TABLE = "none"
 def with_links(roles: Recipe, rows: pl.DataFrame, options: FitOptions, user: UserRecipe) -> tuple[Recipe, str]:
     """The recipe with linked tables, and lines that show the links. `rows` has the columns that may be links.
 
-    Links change what a step with no `by` reads, so a recipe of the user's own gets them only if they are asked for.
+    A recipe of the user's own gets links only if it wants them, or if they are asked for.
     """
     tables = dict(roles.tables or {})
     untimed = untimed_tables(options, tables)
-    has_keys = user.is_chosen_from_data and all(getattr(step, "by", ()) is not None for step in roles.steps)
-    is_asked = options.link is not None or options.recipe is None or roles.links or has_keys
+    is_wanted = options.recipe is None or wants_links(roles.steps, user.is_chosen_from_data)
+    is_asked = options.link is not None or roles.links or is_wanted
     if not (tables and is_asked) or any(table.source.kind == "spark" for table in tables.values()):
         _refuse_untimed(dict.fromkeys(untimed, "COLUMN"))
         return roles, ""
@@ -43,7 +44,7 @@ def with_links(roles: Recipe, rows: pl.DataFrame, options: FitOptions, user: Use
     left_out = [f"{name}: left out, as it has the columns of the rows" for name in copies]
     lines = "".join(f"\n  {line}" for line in [*str(schema).splitlines(), *left_out])
     shown = "\nRelated tables, whose links " + option("link") + " can correct:" + lines
-    return roles.set_params(tables=schema.tables or None, links=schema.links or None), shown
+    return roles.set_params(tables=schema.tables or None, links=schema.links), shown
 
 
 def _time_columns(table: Table, rows_time: str | None) -> str:

@@ -91,7 +91,7 @@ def recipe_code(model: Model, options: FitOptions, was_chosen_from_data: bool) -
     recipe, writer = copy.copy(model.recipe), Writer()
     steps = list(recipe.fitted_.steps)
     is_chosen = was_chosen_from_data or as_code(steps) != as_code(list(recipe.steps))
-    recipe.tables, recipe.steps = None, [*_same_columns(recipe), *steps]
+    recipe.set_params(steps=[*_same_columns(recipe), *steps], tables=None, links=recipe.links or None)
     lines = [f"recipe = {writer.write(recipe)}", f"model = {writer.write(model.default or model.estimator)}"]
     if model.monotone:
         lines.append(f"monotone = {writer.write(model.monotone)}")
