@@ -15,48 +15,38 @@ nav:
       - files.md
       - default-model.md
       - objectives.md
-      - scorecards.md
       - related.md
       - forecasting.md
+      - scorecards.md
+  - Trust and explain it:
       - report.md
-  - Build features:
-      - auto.md
-      - discover.md
-      - recipes.md
-      - choosing.md
-      - history.md
-      - links.md
-      - scikit-learn.md
-  - Trust a score:
       - leakage.md
       - audit.md
       - evaluation.md
       - explaining.md
+  - Build features:
+      - auto.md
+      - discover.md
+      - recipes.md
+      - steps.md
+      - cleaning.md
+      - own-code.md
+      - history.md
+      - links.md
+      - scikit-learn.md
+      - step-authors.md
   - Ship and monitor:
       - deployment.md
       - sql.md
       - onnx.md
       - spark.md
       - monitoring.md
-      - support.md
-  - Steps:
-      - steps/cleaning.md
-      - steps/missing.md
-      - steps/numbers.md
-      - steps/categories.md
-      - steps/dates.md
-      - steps/text.md
-      - steps/relations.md
-      - steps/history.md
-      - steps/series.md
-      - steps/selection.md
-      - steps/own_code.md
-      - step-authors.md
   - Reference:
       - glossary.md
       - api.md
       - commands.md
+      - support.md
       - file-format.md
       - benchmarks.md
-      - architecture.md
       - data.md
+      - architecture.md

@@ -11,7 +11,7 @@ import types
 import pytest
 
 from foldwise.cli import main
-from tests.tables import ROOT, table_path
+from tests.tables import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -48,8 +48,6 @@ def marks(page):
     "page", [pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks(page)) for page in PAGES if examples(page)]
 )
 def test_examples_run(page, tmp_path, monkeypatch, request):
-    if any("data/" in code for _, code in examples(page)):
-        (tmp_path / "data").symlink_to(table_path(""))
     if marks(page):
         request.getfixturevalue("spark")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
