@@ -36,6 +36,9 @@ def test_text_links_by_its_values_and_several_columns_by_their_names():
 def test_a_time_is_never_guessed_and_no_table_is_left_unreached():
     with pytest.raises(fw.FoldwiseError, match=r"'visits' has dates in 'on'.*time='on'"):
         fw.infer_links(ROWS, {"visits": ROWS.with_columns(on=pl.date(2024, 1, 1))})
+    for text in ("2024-01-31 10:00", "01/02/2024"):  # as static rows, later visits would leak into earlier features
+        with pytest.raises(fw.FoldwiseError, match="'visits' has dates in 'on'"):
+            fw.infer_links(ROWS, {"visits": ROWS.with_columns(on=pl.lit(text))})
     with pytest.raises(fw.FoldwiseError, match="No link leads from the rows to 'numbers'"):
         fw.infer_links(ROWS, {"numbers": pl.DataFrame({"id": range(9)})})
 

@@ -22,13 +22,13 @@ from foldwise.program.totals import Totals
 from foldwise.program.values import Floats
 
 _LEAST_SHARE = 0.9  # of events at midnight; a few with a time of day do not make the others exact
-_MIXED_SHARE = 0.1  # the same, where some events, such as the older ones, are dated by day alone
-_MIXED_LEAD = 2  # how many times as common as any other time of day midnight must then be
+_MIXED_SHARE = 0.1  # the same, where sample events, such as the older ones, are dated by day alone
+_MIXED_RATIO = 2  # how many times as common as any other time of day midnight must then be
 _QUARTER_HOUR = DAY / 96  # every zone's midnight falls on one
 _LEAST_ROUND_SHARE = 0.005  # of a sample's distinct times, below which a scan is not worth making
 _MOST_OFFSETS = 4  # from UTC, that one zone's midnights are expected to have
-_TELLING_DAYS = 5  # distinct times that a zone must explain, if the column does not name it
-_SPELT_MIDNIGHT = r"[T ]00:00(:00(\.0+)?)? ?[Z+-]"
+_LEAST_DAYS = 5  # distinct times that a zone must explain, if the column does not name it
+_MIDNIGHT_TEXT = r"[T ]00:00(:00(\.0+)?)? ?[Z+-]"  # followed by its offset from UTC
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def days_of(events: Events, column: Expr, time: Expr, rows_zone: str | None) -> 
     if time.type is Type.NUMBER:
         return None
     number = time.retyped(Type.NUMBER)
-    some = events.answer(EventGaps(number)).some
-    if not len(some) or np.mean(some % _QUARTER_HOUR == 0) < _LEAST_ROUND_SHARE:
+    sample = events.answer(EventGaps(number)).some
+    if not len(sample) or np.mean(sample % _QUARTER_HOUR == 0) < _LEAST_ROUND_SHARE:
         return None
 
     def nearly_all(condition: Expr) -> bool:
@@ -63,20 +63,22 @@ def days_of(events: Events, column: Expr, time: Expr, rows_zone: str | None) -> 
     def mixed(zone: str) -> Days | None:
         times, counts = _times_of_day(events, local_clock(time, zone))
         midnights = counts[times == 0].sum()
-        least = max(_MIXED_SHARE * counts.sum(), _MIXED_LEAD * counts[times > 0].max(initial=0), _TELLING_DAYS)
+        least = max(_MIXED_SHARE * counts.sum(), _MIXED_RATIO * counts[times > 0].max(initial=0), _LEAST_DAYS)
         return Days(zone, mixed=True) if midnights >= least else None
 
     if time.type is Type.TIME:
         return Days("UTC") if nearly_all(number % DAY == 0) else mixed("UTC")
     usual = _usual_times_of_day(events, number)
-    for zone in dict.fromkeys([zone_of(time) or "UTC", "UTC", rows_zone or "UTC"]) if usual else ():
-        if nearly_all(local_clock(time, zone) % DAY == 0):
-            return Days(zone)
+    if usual:
+        for zone in dict.fromkeys([zone_of(time) or "UTC", "UTC", rows_zone or "UTC"]):
+            if nearly_all(local_clock(time, zone) % DAY == 0):
+                return Days(zone)
     # Local midnights that were converted to UTC still show their zone, by the dates on which they move.
-    if usual > 1 and zone_of(time) in (None, "UTC") and (found := _zone_of_midnights(some)):
+    if usual > 1 and zone_of(time) in (None, "UTC") and (found := _zone_of_midnights(sample)):
         return Days(found)
-    is_spelt = column.type is Type.TEXT and nearly_all(column.count_matches(_SPELT_MIDNIGHT) > 0)
-    return Days(None) if is_spelt else mixed(zone_of(time) or "UTC")
+    if column.type is Type.TEXT and nearly_all(column.count_matches(_MIDNIGHT_TEXT) > 0):
+        return Days(None)
+    return mixed(zone_of(time) or "UTC")
 
 
 def _usual_times_of_day(events: Events, number: Expr) -> int:
@@ -94,7 +96,8 @@ def _times_of_day(events: Events, number: Expr) -> tuple[Floats, Floats]:
 
 
 def _zone_of_midnights(times: Floats) -> str | None:
-    if len(times) < _TELLING_DAYS:
+    """The first zone in which all of these instants are midnights, if there is one."""
+    if len(times) < _LEAST_DAYS:
         return None
     moments = [moment_at(time, Type.INSTANT) for time in times.tolist()]
     for name in sorted(name for name in available_timezones() if "/" in name):

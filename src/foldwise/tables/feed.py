@@ -24,7 +24,7 @@ from foldwise.program.program import Program
 from foldwise.program.values import plain
 
 Event = Mapping[str, Any]
-WRITING = threading.RLock()  # one for all tables, since an event of one can complete those of another
+WRITE_LOCK = threading.RLock()  # one for all tables, since an event of one can complete those of another
 
 
 @dataclass(eq=False)
@@ -74,8 +74,12 @@ class Feed:
         for event, (key, values) in zip(events, readings, strict=True):
             if index.unique and not any(map(is_null, key)) and (key in keys or len(index.events_of(key))):
                 raise FoldwiseError(f"The table already has a row with the key {listed(key)}.")
-            finer = getattr(event.get(str(self._time)), "nanosecond", 0) and self._query.ordered
-            if finer and ((key, values[TIME]) in times or values[TIME] in index.events_of(key)[:, TIME]):
+            has_nanoseconds = getattr(event.get(str(self._time)), "nanosecond", 0) > 0
+            if (
+                has_nanoseconds
+                and self._query.ordered
+                and ((key, values[TIME]) in times or values[TIME] in index.events_of(key)[:, TIME])
+            ):
                 raise FoldwiseError(TOO_CLOSE)
             keys.add(key)
             times.add((key, values[TIME]))
@@ -90,7 +94,9 @@ class Feed:
     def release(self, index: RowIndex, table: str, parents: Sequence[Event]) -> None:
         """Tries again the events that waited for these new rows of a table."""
         for number, (name, _, parent_key) in enumerate(self._links):
-            for parent in parents if name == table and self._orphans else ():
+            if name != table or not self._orphans:
+                continue
+            for parent in parents:
                 for orphan in self._orphans.pop((number, tuple(parent_key(parent).tolist())), ()):
                     if not orphan.retried:
                         orphan.retried = True

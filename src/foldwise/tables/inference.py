@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import polars as pl
 
 from foldwise.engines.frames import to_polars
 from foldwise.errors import FoldwiseError, listed
+from foldwise.program.date_formats import infer_pattern
 from foldwise.program.roles import Links
 from foldwise.tables.paths import check_reachable
 from foldwise.tables.table import ForeignKey, Table, as_option, listed_links
@@ -17,9 +19,19 @@ from foldwise.tables.table import ForeignKey, Table, as_option, listed_links
 ROWS = ""  # stands for the recipe's rows among the names of tables
 _LEAST_NAMED_SHARE = 0.5  # of a column's distinct values that a key must hold, where their names agree
 _LEAST_SHARE = 0.9  # the same, where they do not
-_TELLING_VALUES = 3  # distinct texts that must match, where names do not
-_TRIAL_ROWS = 10_000  # most columns repeat a value within so many
+_LEAST_MATCHES = 3  # distinct texts that must match, where names do not
+_FIRST_ROWS = 10_000  # enough to show that a column holds dates, and for most columns to repeat a value
+_LEAST_DATE_SHARE = 0.75  # of a column's texts; the rest may be words such as "never"
 _GENERIC_NAMES = ("id", "key", "code", "no", "number", "index", "name")
+
+
+class _Agreement(IntEnum):
+    """How strongly a column's name says that it links to a table."""
+
+    NONE = 0
+    NAMED_AS_KEY = 1
+    NAMED_AFTER_TABLE = 2
+    GIVEN = 3  # the user declared the link
 
 
 @dataclass(frozen=True)
@@ -40,9 +52,10 @@ class Schema:
         lines = ["the rows", *self._shown(ROWS, listed_links(self.links))]
         for name, table in self.tables.items():
             timing = table.timing
-            when = (
-                "static" if timing.static else f"time {timing.time}" if timing.time else "known with what it links to"
-            )
+            if timing.static:
+                when = "static"
+            else:
+                when = f"time {timing.time}" if timing.time else "known with what it links to"
             key = f", key {' + '.join(timing.key)}" if timing.key else ""
             lines += [f"{name}: {when}{key}", *self._shown(name, timing.links)]
         return "\n".join(lines)
@@ -105,29 +118,59 @@ def inferred_schema(
         if frame.key and tables[name].timing.static:
             _refuse_repeats(name, pl.DataFrame([frame.frame[column] for column in frame.key]).drop_nulls())
     children = {ROWS: _Columns(ROWS, to_polars(rows), (), listed_links(links), ()), **frames}
-    found = {name: list(child.links) for name, child in children.items()}
-    keys = {name: frame.key for name, frame in frames.items() if frame.key}
-    matched: dict[tuple[str, ForeignKey], float] = {}
+    found = _FoundLinks(
+        links={name: list(child.links) for name, child in children.items()},
+        keys={name: frame.key for name, frame in frames.items() if frame.key},
+    )
     candidates = [x for child in children.values() for parent in frames.values() for x in _candidates(child, parent)]
-    candidates = [x for x in candidates if (x.child, x.columns) not in barred]
-    for x in sorted(candidates, key=lambda x: x.rank, reverse=True):
-        link, given = (x.columns, x.parent), dict(found[x.child]).get(x.columns)
-        if given not in (None, x.parent) or keys.get(x.parent, x.key) != x.key or _leads(found, x.parent, x.child):
-            continue
-        if given is None and len(x.columns) > 1 and all((name,) in dict(found[x.child]) for name in x.columns):
-            continue  # two tables that both link to the same others are siblings
-        keys[x.parent] = x.key
-        if given is None:
-            found[x.child].append(link)
-            matched[x.child, link] = x.share
+    for candidate in sorted(candidates, key=lambda x: x.rank, reverse=True):
+        if (candidate.child, candidate.columns) not in barred:
+            found.consider(candidate)
+
     linked, timed = {}, [name for name, table in tables.items() if not table.timing.static]
     for name, table in tables.items():
-        static = table.timing.static and not (name in untimed and any(_leads(found, name, other) for other in timed))
+        takes_linked_time = name in untimed and any(found.lead(name, other) for other in timed)
+        static = table.timing.static and not takes_linked_time
         # A static table with one row for each of its parent's is joined, not aggregated.
-        own = (columns for columns, _ in found[name] if static and columns in frames[name].single_keys)
-        timing = replace(table.timing, static=static, key=keys.get(name) or next(own, ()), links=tuple(found[name]))
+        unique_links = (columns for columns, _ in found.links[name] if static and columns in frames[name].single_keys)
+        key = found.keys.get(name) or next(unique_links, ())
+        timing = replace(table.timing, static=static, key=key, links=tuple(found.links[name]))
         linked[name] = table.with_timing(table.rows, timing, table.stale_after)
-    return Schema(linked, {as_option(columns): name for columns, name in found[ROWS]}, matched)
+    return Schema(linked, {as_option(columns): name for columns, name in found.links[ROWS]}, found.matched)
+
+
+@dataclass
+class _FoundLinks:
+    """Each table's links and key so far. `matched` is as in `Schema`."""
+
+    links: dict[str, list[ForeignKey]]
+    keys: dict[str, tuple[str, ...]]
+    matched: dict[tuple[str, ForeignKey], float] = field(default_factory=dict)
+
+    def consider(self, candidate: "_Candidate") -> None:
+        """Takes a link and the key that it refers to, unless they contradict those found so far or close a circle."""
+        child, columns, parent = candidate.child, candidate.columns, candidate.parent
+        parents = dict(self.links[child])
+        if parents.get(columns, parent) != parent or self.keys.get(parent, candidate.key) != candidate.key:
+            return
+        is_new = columns not in parents
+        # Two tables that both link to the same others are siblings, and neither is the other's parent.
+        is_sibling = is_new and len(columns) > 1 and all((name,) in parents for name in columns)
+        if is_sibling or self.lead(parent, child):
+            return
+        self.keys[parent] = candidate.key
+        if is_new:
+            self.links[child].append((columns, parent))
+            self.matched[child, (columns, parent)] = candidate.share
+
+    def lead(self, start: str, end: str) -> bool:
+        """Whether the links lead from one table to another."""
+        reached, waiting = {start}, [start]
+        while waiting:
+            parents = {name for _, name in self.links.get(waiting.pop(), ())} - reached
+            reached |= parents
+            waiting += parents
+        return end in reached
 
 
 def _refuse_repeats(name: str, keys: pl.DataFrame) -> None:
@@ -139,11 +182,21 @@ def _refuse_repeats(name: str, keys: pl.DataFrame) -> None:
 
 
 def _refuse_dates(name: str, frame: pl.DataFrame) -> None:
-    if dates := [column.name for column in frame if column.dtype in (pl.Date, pl.Datetime)]:
+    if dates := [column.name for column in frame if _holds_dates(column)]:
         raise FoldwiseError(
             f"Table {name!r} has dates in {listed(dates)}. Say which one is when its rows happened, with "
             f"fw.Table(rows, time={dates[0]!r}), or that its rows never change, with static=True."
         )
+
+
+def _holds_dates(column: pl.Series) -> bool:
+    """Whether a column holds dates or times, even as the text that pandas leaves them in when it reads a CSV file."""
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column.dtype in (pl.Date, pl.Datetime)
+    try:
+        return infer_pattern(column.drop_nulls().head(_FIRST_ROWS), least_share=_LEAST_DATE_SHARE) is not None
+    except FoldwiseError:  # they are dates, in an ambiguous format or in several
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,8 +233,12 @@ class _Columns:
 
     def is_key(self, names: tuple[str, ...]) -> bool:
         values = self._values(names)
-        parts = (values.head(_TRIAL_ROWS), values)
+        parts = (values.head(_FIRST_ROWS), values)
         return not values.is_empty() and all(part.drop_nulls().n_unique() == part.height for part in parts)
+
+    def is_own_key(self, names: tuple[str, ...]) -> bool:
+        """Whether a column tells this table's rows apart and is named after it, so is no link to another."""
+        return names in self.single_keys and _agreement(names[0], self.name, names[0]) is _Agreement.NAMED_AFTER_TABLE
 
     def distinct(self, names: tuple[str, ...]) -> pl.DataFrame:
         return self._values(names).drop_nulls().unique().cast(pl.String)
@@ -192,6 +249,8 @@ class _Columns:
 
 @dataclass(frozen=True)
 class _Candidate:
+    """A possible link from a child's columns to a parent's key, which holds this `share` of their values."""
+
     child: str
     columns: tuple[str, ...]
     parent: str
@@ -201,21 +260,30 @@ class _Candidate:
 
 
 def _candidates(child: _Columns, parent: _Columns) -> Iterator[_Candidate]:
-    for columns, key in _pairings(child, parent) if child is not parent else ():
-        given = (columns, parent.name) in child.links
-        agreement = 3 if given else min(_agreement(a, parent.name, b) for a, b in zip(columns, key, strict=True))
-        if not given and columns in child.single_keys and _agreement(columns[0], child.name, columns[0]) == 2:
-            continue  # its own key, named after it
-        is_text = all(child.codes[name].dtype == pl.String for name in columns)
+    """The links from the child to the parent that their names and values support."""
+    if child is parent:
+        return
+    for columns, key in _pairings(child, parent):
+        if (columns, parent.name) in child.links:
+            agreement = _Agreement.GIVEN
+        elif child.is_own_key(columns):
+            continue
+        else:
+            agreement = min(_agreement(a, parent.name, b) for a, b in zip(columns, key, strict=True))
         # Small integers are in any key by chance, and text that is a table's own key says little about others.
-        if not (
-            agreement or (is_text and parent.codes[key[0]].dtype == pl.String and columns not in child.single_keys)
-        ):
+        is_text = all(
+            codes.dtype == pl.String for codes in (*map(child.codes.__getitem__, columns), parent.codes[key[0]])
+        )
+        if agreement is _Agreement.NONE and (not is_text or columns in child.single_keys):
             continue
         values = child.distinct(columns)
-        held = values.join(parent.distinct(key), on=values.columns, how="semi").height
-        share = held / max(values.height, 1)
-        if given or (share >= _LEAST_NAMED_SHARE if agreement else share >= _LEAST_SHARE and held >= _TELLING_VALUES):
+        matches = values.join(parent.distinct(key), on=values.columns, how="semi").height
+        share = matches / max(values.height, 1)
+        if agreement is _Agreement.NONE:
+            is_supported = share >= _LEAST_SHARE and matches >= _LEAST_MATCHES
+        else:
+            is_supported = agreement is _Agreement.GIVEN or share >= _LEAST_NAMED_SHARE
+        if is_supported:
             rank = (-len(columns), agreement, round(share, 1), parent.frame.height)
             yield _Candidate(child.name, columns, parent.name, key, share, rank)
 
@@ -235,23 +303,14 @@ def _pairings(child: _Columns, parent: _Columns) -> Iterator[tuple[tuple[str, ..
             yield key, key
 
 
-def _agreement(column: str, table: str, key: str) -> int:
-    """2 if a column is named after the table, 1 if it is named as the table's key, and otherwise 0."""
-    own, stem, theirs = (re.sub(r"[\W_]", "", name).casefold() for name in (column, table, key))
-    stems = {stem, stem.removesuffix("s"), stem.removesuffix("es"), re.sub("ies$", "y", stem)}
-    if theirs in (own, *_GENERIC_NAMES) or any(theirs.startswith(x) for x in stems):
-        if any(own.endswith(x + ending) for x in stems for ending in ("", theirs, *_GENERIC_NAMES) if x):
-            return 2
-    elif any(own == x + ending for x in stems for ending in ("", theirs, "id")):
-        return 1
-    return int(own == theirs and own not in _GENERIC_NAMES)
-
-
-def _leads(links: Mapping[str, list[ForeignKey]], start: str, end: str) -> bool:
-    """Whether links lead from one table to another."""
-    reached, waiting = {start}, [start]
-    while waiting:
-        parents = {name for _, name in links.get(waiting.pop(), ())} - reached
-        reached |= parents
-        waiting += parents
-    return end in reached
+def _agreement(column: str, table: str, key: str) -> _Agreement:
+    """How a column's name agrees with those of a table and of its key, whatever their case and punctuation."""
+    column, table, key = (re.sub(r"[\W_]", "", name).casefold() for name in (column, table, key))
+    stems = {table, table.removesuffix("s"), table.removesuffix("es"), re.sub("ies$", "y", table)}
+    is_usual_key = key in (column, *_GENERIC_NAMES) or key.startswith(tuple(stems))
+    if is_usual_key:
+        if any(column.endswith(stem + ending) for stem in stems for ending in ("", key, *_GENERIC_NAMES) if stem):
+            return _Agreement.NAMED_AFTER_TABLE
+    elif any(column == stem + ending for stem in stems for ending in ("", key, "id")):
+        return _Agreement.NAMED_AS_KEY
+    return _Agreement.NAMED_AS_KEY if column == key and column not in _GENERIC_NAMES else _Agreement.NONE

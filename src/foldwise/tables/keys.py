@@ -19,15 +19,15 @@ def comparable_keys(own: Expr, other: Expr, name: str, in_memory: bool) -> tuple
         if column.empty or (own.type is Type.TEXT and stored is Type.NUMBER and not in_memory):
             other = from_input(Input(column.name, own.type or column.type))
     if own.type is Type.TEXT and Type.NUMBER in (other.type, stored):
-        return _spelt_plainly(own), _exact(other).as_text()
+        return _as_number_text(own), _checked_exact(other).as_text()
     if own.type is Type.NUMBER and other.type is Type.TEXT:
-        return _exact(own).as_text(), _spelt_plainly(other)
+        return _checked_exact(own).as_text(), _as_number_text(other)
     if own.type is Type.OTHER or (own.type is not other.type and not {own.type, other.type} <= NUMERIC):
         raise FoldwiseError(f"{own.named} holds {own.type}, but the table's key {name!r} holds {other.type}")
     return own, other
 
 
-def _exact(key: Expr) -> Expr:
+def _checked_exact(key: Expr) -> Expr:
     if key.type is Type.TEXT:
         return key
     return key.require(
@@ -35,7 +35,7 @@ def _exact(key: Expr) -> Expr:
     )
 
 
-def _spelt_plainly(key: Expr) -> Expr:
+def _as_number_text(key: Expr) -> Expr:
     """Text such as "007" or "7.0" as the number 7 would be spelt. Long integers keep every digit."""
     number = apply("to_number", key)
     return where(number.abs() < EXACT_INTEGERS, number.as_text(), key)

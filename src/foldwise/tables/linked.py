@@ -20,6 +20,7 @@ from foldwise.program.formula import bind_formula, col, when
 from foldwise.program.moments import Moments
 from foldwise.program.node import Input
 from foldwise.program.operations import TEMPORAL, Type
+from foldwise.program.roles import Span
 from foldwise.program.statistic import both
 from foldwise.program.times import parsed_time, shifted, zone_of
 from foldwise.tables.days import Days, days_of
@@ -87,14 +88,14 @@ class LinkedTable:
         route: Route = ()
         while name not in (table := self.table_at(route)).inputs:
             if (found := first_link(name, table.timing.links)) is None:
-                owner = route[-1][1] if route else self.name
+                owner = self._name_at(route)
                 raise FoldwiseError(f"table {owner!r} has no column {name!r}.{did_you_mean(str(name), table.inputs)}")
             route, name = (*route, found[0]), found[1]
         return route, name
 
     def table_at(self, route: Route) -> Table:
         """The table at the end of a route."""
-        return table_named(route[-1][1], self.tables) if route else self.table
+        return table_named(self._name_at(route), self.tables)
 
     def timed_routes(self, names: Collection[str]) -> list[Route]:
         """The routes to each table with a time that these columns are read from or through."""
@@ -107,7 +108,7 @@ class LinkedTable:
         own = self._clock_at(())
         known = own.known
         for route in self.timed_routes(names):
-            known = self._also(known, route)
+            known = self._known_with_parent(known, route)
         return replace(own, known=known)
 
     def check_link(self, route: Route) -> None:
@@ -116,14 +117,18 @@ class LinkedTable:
         found = self._looked_up(route, literal(1))
         matched, given = events.once(route, lambda: events.answer(both(Moments(found), Moments(keys[0].is_not_null()))))
         if given.max == 1 and not matched.count:
-            (columns, parent), child = route[-1], route[-2][1] if len(route) > 1 else self.name
+            (columns, parent), child = route[-1], self._name_at(route[:-1])
             raise FoldwiseError(
                 f"the link from {listed(columns)} of table {child!r} matches no row of table {parent!r}. "
                 f"Check it against that table's key, {listed(self.table_at(route).timing.key)}"
             )
 
+    def _name_at(self, route: Route) -> str:
+        return route[-1][1] if route else self.name
+
     def _clock_at(self, route: Route) -> EventClock:
-        timing, name = self.table_at(route).timing, route[-1][1] if route else self.name
+        """The times of the table at the end of a route: its own, or else the latest of those that it links to."""
+        timing, name = self.table_at(route).timing, self._name_at(route)
         if timing.time is not None:
             own = LinkedTable(name, self.tables, self.moment)._own_clock(timing.time)
             time = self._through(route, own.time)
@@ -139,10 +144,10 @@ class LinkedTable:
         if others:
             for other in others:
                 time = apply("greatest", time, other.time).fill_null(time).fill_null(other.time)
-            known = functools.reduce(self._also, routes, time.retyped(Type.NUMBER))
+            known = functools.reduce(self._known_with_parent, routes, time.retyped(Type.NUMBER))
         return _delayed(replace(first, time=time, known=known), timing)
 
-    def _also(self, known: Expr, route: Route) -> Expr:
+    def _known_with_parent(self, known: Expr, route: Route) -> Expr:
         """When an event and the row at the end of a route are both known. A null link has no row to wait for."""
         parent = self._clock_at(route).known
         if parent is known:
@@ -151,6 +156,7 @@ class LinkedTable:
         return where(unlinked, known, apply("greatest", known, parent))
 
     def _own_clock(self, column: str) -> EventClock:
+        """The times of a table that has a column of them."""
         timing = self.table.timing
         time, known, days = self._read_times(column)
         if timing.known_at is not None:
@@ -195,13 +201,17 @@ class LinkedTable:
 
 
 def _delayed(clock: EventClock, timing: Timing) -> EventClock:
+    """The clock with each event known later by the table's delay."""
     if timing.delay is None:
         return clock
+
+    def later(moment: Expr, delay: Span) -> Expr:
+        return shifted(moment.retyped(clock.time.type or Type.NUMBER), delay, zone=clock.zone or "UTC")
+
+    if clock.days is None:
+        return replace(clock, known=later(clock.known, timing.delay))
     # From the moment after a day's last, so that a month's delay on 30 April ends with May.
-    tick = 0 if clock.days is None else 1
-    start = (clock.known + tick if tick else clock.known).retyped(clock.time.type or Type.NUMBER)
-    known = shifted(start, timing.delay, zone=clock.zone or "UTC")
-    return replace(clock, known=known - tick if tick else known)
+    return replace(clock, known=later(clock.known + 1, timing.delay) - 1)
 
 
 def parent_key(link: ForeignKey, tables: Mapping[str, Any]) -> tuple[str, ...]:
@@ -233,5 +243,6 @@ def looked_up(keys: Sequence[Expr], link: ForeignKey, tables: Mapping[str, Any],
 
 @functools.lru_cache(1024)
 def _join_kernel(name: str, timing: Timing, key: object, links: object, query: EventQuery) -> JoinKernel:
-    """Equal lookups are one object, so that steps and folds share their results and indexes."""
+    """The kernel of a lookup. Equal ones are one object, so that steps and folds share their results and indexes."""
+    # `key` and `links` only tell cached kernels apart, since two timings compare equal without them.
     return JoinKernel("A link", name, timing, query, float("inf"), ((1, FIRST_VALUE),))

@@ -54,19 +54,23 @@ def paths(tables: Mapping[str, Any], links: Links | None) -> list[Path]:
     """
     direct = [path for parent in _parents(listed_links(links), tables) for path in _from_parent(parent, tables)]
     direct.sort(key=lambda path: path.hops)
-    through_latest = []
-    for path in direct:
-        timing = tables[path.table].timing
-        if path.hops == 2 and not (path.single or timing.static) and len(_shortest(direct, path.table)) == 1:
-            for parent in _parents(timing.links, tables, most=1):
-                if set(parent.columns) != set(path.by.values()):
-                    columns = tuple(f"latest({path.table}).{name}" for name in parent.columns)
-                    start = _Parent(parent.table, columns, ("latest", path.table, *parent.passed))
-                    through_latest += [replace(x, latest=path.table) for x in _from_parent(start, tables)]
+    through_latest = [path for start in direct for path in _through_latest(start, direct, tables)]
     found = [*direct, *sorted(through_latest, key=lambda path: path.hops)]
     # A table's one shortest path goes by the table's name alone.
     plain = [shortest[0] for name in tables if len(shortest := _shortest(direct, name)) == 1]
     return [replace(path, prefix=path.table) if path in plain else path for path in found]
+
+
+def _through_latest(path: Path, direct: Sequence[Path], tables: Mapping[str, Any]) -> Iterator[Path]:
+    """The paths that go on from the latest event at the end of this one, if it leads to the events of a parent."""
+    timing = tables[path.table].timing
+    if path.hops != 2 or path.single or timing.static or len(_shortest(direct, path.table)) > 1:
+        return
+    for parent in _parents(timing.links, tables, most=1):
+        if set(parent.columns) != set(path.by.values()):
+            columns = tuple(f"latest({path.table}).{name}" for name in parent.columns)
+            start = _Parent(parent.table, columns, ("latest", path.table, *parent.passed))
+            yield from (replace(onward, latest=path.table) for onward in _from_parent(start, tables))
 
 
 def path_to(name: str, tables: Mapping[str, Any], links: Links | None) -> Path:
@@ -136,7 +140,9 @@ def _parents(links: Sequence[ForeignKey], tables: Mapping[str, Any], most: int =
             )
         step = name if counts[name] == 1 else link_name(link)
         yield _Parent(name, columns, (step,))
-        for above in _parents(table_named(name, tables).timing.links, tables, most - 1) if most > 1 else ():
+        if most == 1:
+            continue
+        for above in _parents(table_named(name, tables).timing.links, tables, most - 1):
             yield _Parent(above.table, tuple(f"{step}.{x}" for x in above.columns), (step, *above.passed))
 
 
@@ -158,5 +164,6 @@ def _from_parent(start: _Parent, tables: Mapping[str, Any]) -> Iterator[Path]:
 
 
 def _shortest(found: Sequence[Path], table: str) -> list[Path]:
+    """Those of the paths to a table that follow the fewest links."""
     own = [path for path in found if path.table == table]
     return [path for path in own if path.hops == min(other.hops for other in own)]

@@ -27,10 +27,12 @@ from foldwise.program.values import Floats, Positions, plain
 from foldwise.tables.linked import EventClock, LinkedTable
 from foldwise.tables.table import Table
 
-MAX_SNAPSHOTS = 100_000_000  # rows, and so also dates
+_MOST_SNAPSHOTS = 100_000_000  # rows, and so also dates
 _CALENDAR_STEP = re.compile(r"[1-9]\d*(y|q|mo|w|d|h|m|s|ms|us)")
 _USUAL_LATENESS = 0.99  # the share of events that must have had time to be recorded
-_DATE, _LABEL = "as_of", "label"
+_DATE = "as_of"
+
+_LABEL = "label"
 
 Moment = date | str | float
 
@@ -76,7 +78,7 @@ def snapshots(
     if clash := {_DATE, _LABEL}.intersection(keys):
         raise FoldwiseError(f"snapshots makes a column {clash.pop()!r}, so by= cannot have one. Rename it.")
     try:
-        log = _Log.of(table, keys, label, where)
+        log = _EventLog.of(table, keys, label, where)
     except FoldwiseError as error:
         raise FoldwiseError("snapshots: " + error.message) from None
     if not span_length(horizon, log.clock.time.type) > 0:
@@ -84,14 +86,18 @@ def snapshots(
     dates, ends = _complete_dates(log, every, horizon, start, end)
     entity, position = _grid(log, dates)
     totals = pl.Series(_LABEL, _totals(log, entity, dates[position], ends[position]), nan_to_null=True)
-    if log.is_condition or (isinstance(label, str) and label == "count"):
-        totals = (totals > 0 if log.is_condition else totals).cast(pl.Int64)
+    if log.is_condition:
+        totals = (totals > 0).cast(pl.Int64)
+    elif isinstance(label, str) and label == "count":
+        totals = totals.cast(pl.Int64)
     grid = log.entities[entity].with_columns(_as_times(dates, log, table).gather(position), totals)
-    return {"pandas": grid.to_pandas, "arrow": grid.to_arrow}.get(table.source.kind, lambda: grid)()
+    if table.source.kind == "pandas":
+        return grid.to_pandas()
+    return grid.to_arrow() if table.source.kind == "arrow" else grid
 
 
 @dataclass(frozen=True, eq=False)
-class _Log:
+class _EventLog:
     """The events that have a time and are known, read as a history step reads them."""
 
     clock: EventClock
@@ -103,7 +109,7 @@ class _Log:
     is_condition: bool
 
     @classmethod
-    def of(cls, table: Table, keys: list[str], label: str | Expr, where: Expr | None) -> "_Log":
+    def of(cls, table: Table, keys: list[str], label: str | Expr, where: Expr | None) -> "_EventLog":
         linked, events = LinkedTable("events", {"events": table}), table.events({})
         formula = label if isinstance(label, Expr) else {"any": lit(True), "count": lit(1)}.get(label, col(label))
         clock = linked.clock(keys)
@@ -112,7 +118,8 @@ class _Log:
             raise FoldwiseError(f"the label is summed, but {value.named} holds {value.type}. Compare it with a value")
         numbers = events.values([clock.time, clock.known, only_if(counted.is_not_null(), value, None)])
         time, known, values = map(plain, numbers)
-        if not (seen := ~np.isnan(time + known)).any():
+        seen = ~np.isnan(time) & ~np.isnan(known)
+        if not seen.any():
             raise FoldwiseError("found no events with a time.")
         named = _key_columns(table, keys, events.appended)
         own = named.rename({name: f"key{number}" for number, name in enumerate(keys)}).fill_nan(None)
@@ -140,17 +147,21 @@ def _key_columns(table: Table, keys: list[str], appended: Sequence[Any]) -> pl.D
 
 
 def _complete_dates(
-    log: _Log, every: Span, horizon: Span, start: Moment | None, end: Moment | None
+    log: _EventLog, every: Span, horizon: Span, start: Moment | None, end: Moment | None
 ) -> tuple[Floats, Floats]:
     """The dates, and where their labels end. A label is complete once its events have had time to become known."""
     last = log.known.max() - np.quantile(log.known - log.time, _USUAL_LATENESS, method="higher")
     if log.clock.days is not None and not log.clock.days.mixed:
         noon = np.array([last + DAY / 2])  # clock changes can put `last` an hour from its day's midnight
-        last = log.on_calendar(log.clock.days.last_moment, noon)[0] + 1 if log.clock.days.zone else last + DAY
+        if log.clock.days.zone:
+            last = log.on_calendar(log.clock.days.last_moment, noon)[0] + 1
+        else:
+            last += DAY
     first = log.time.min() if start is None else _moment(start, log)
     dates = _steps(log, first, last if end is None else min(last, _moment(end, log)), every, aligned=start is None)
     ends = log.on_calendar(lambda time: shifted(time, horizon, zone=log.clock.zone), dates)
-    if not (complete := (dates > log.known.min()) & (ends <= last)).any():
+    complete = (dates > log.known.min()) & (ends <= last)
+    if not complete.any():
         raise FoldwiseError(
             f"The events run from {log.shown(log.time.min())} to {log.shown(log.time.max())}, which leaves no date "
             "with a complete label. Shorten " + option("horizon") + " or " + option("every") + ", or check "
@@ -159,13 +170,13 @@ def _complete_dates(
     return dates[complete], ends[complete]
 
 
-def _steps(log: _Log, first: float, last: float, every: Span, aligned: bool) -> Floats:
+def _steps(log: _EventLog, first: float, last: float, every: Span, aligned: bool) -> Floats:
     """Times from the first to the last. Steps of days and more follow the events' calendar."""
     if log.clock.time.type is Type.NUMBER:
         if not (step := span_length(every, Type.NUMBER)) > 0:
             raise FoldwiseError("every= must be above zero.")
         origin = first // step * step if aligned else first
-        return origin + step * np.arange(_checked((last - origin) // step + 1), dtype=np.float64)
+        return origin + step * np.arange(_checked_count((last - origin) // step + 1), dtype=np.float64)
     spelling = f"{every // MICROSECOND}us" if isinstance(every, timedelta) else str(every)
     if not (calendar := _CALENDAR_STEP.fullmatch(spelling)):
         raise FoldwiseError(option("every", every) + " is not a step such as '1mo', '1w', '7d' or '6h'.")
@@ -175,32 +186,32 @@ def _steps(log: _Log, first: float, last: float, every: Span, aligned: bool) -> 
     begun = pl.Series([origin])
     if aligned:
         begun = begun.dt.truncate("1d" if isinstance(every, timedelta) else f"1{calendar[1]}")
-    _checked((final - begun[0]) // (begun.dt.offset_by(spelling)[0] - begun[0]))
+    _checked_count((final - begun[0]) // (begun.dt.offset_by(spelling)[0] - begun[0]))
     steps = pl.datetime_range(begun[0], final, spelling, time_unit="us", eager=True).to_physical().to_numpy()
-    times = np.unique(log.on_calendar(lambda time: instant_at(time.retyped(Type.NUMBER), zone), steps * 1.0))
+    times = np.unique(log.on_calendar(lambda time: instant_at(time.retyped(Type.NUMBER), zone), steps.astype(float)))
     return times[times <= last]
 
 
-def _grid(log: _Log, dates: Floats) -> tuple[Positions, Positions]:
+def _grid(log: _EventLog, dates: Floats) -> tuple[Positions, Positions]:
     """Each entity at every date after its first event became known, as positions among the entities and the dates."""
     first_known, keyed = np.full(len(log.entities), np.inf), ~np.isnan(log.entity)
     np.minimum.at(first_known, log.entity[keyed].astype(np.intp), log.known[keyed])
     firsts = dates.searchsorted(first_known, side="right")
-    _checked((len(dates) - firsts).sum())
+    _checked_count((len(dates) - firsts).sum())
     grid = pl.select(date=pl.int_ranges(pl.Series(firsts), len(dates))).with_row_index("entity")
     grid = grid.explode("date").drop_nulls().sort("date", "entity")
     return grid["entity"].to_numpy(), grid["date"].to_numpy()
 
 
-def _totals(log: _Log, entity: Positions, starts: Floats, ends: Floats) -> Floats:
-    """A label is a window as seen from its end, with every event known as it happens."""
+def _totals(log: _EventLog, entity: Positions, starts: Floats, ends: Floats) -> Floats:
+    """Each row's label, computed as a window that is seen from its end, with every event known as it happens."""
     key, time, value = (from_input(Input(name, Type.NUMBER)) for name in ("entity", "time", "value"))
     index = Index.of(EventQuery((key,), time, time, (value,), False), [log.entity, log.time, log.time, log.value])
     rows = SortedRows.of([entity.astype(np.float64)], [ends, starts])
     return index.measure(rows, False, plans_of([Measure("sum", FIRST_VALUE, start=0)]), 1)[:, 0]
 
 
-def _as_times(dates: Floats, log: _Log, table: Table) -> pl.Series:
+def _as_times(dates: Floats, log: _EventLog, table: Table) -> pl.Series:
     """The dates in the type of the table's own times."""
     clock, stored = log.clock, table.inputs[str(table.timing.time)]
     if clock.time.type is Type.NUMBER:
@@ -220,8 +231,8 @@ def _is_dated(table: Table, column: Input) -> bool:
     return rows.collect_schema()[column.name] == pl.Date
 
 
-def _moment(given: Moment, log: _Log) -> float:
-    """A date or time without a zone is on the events' own clock."""
+def _moment(given: Moment, log: _EventLog) -> float:
+    """A user's `start` or `end` as a number. A date or time without a zone is on the events' own clock."""
     try:
         if log.clock.time.type is Type.NUMBER:
             return float(given)  # type: ignore[arg-type]
@@ -237,7 +248,9 @@ def _moment(given: Moment, log: _Log) -> float:
     return float(log.on_calendar(lambda time: instant_at(time.retyped(Type.NUMBER), zone), number)[0])
 
 
-def _checked(count: float) -> int:
-    if count > MAX_SNAPSHOTS:
-        raise FoldwiseError(f"{count:,.0f} snapshots is past the limit of {MAX_SNAPSHOTS:,}. Lengthen every=.")
+def _checked_count(count: float) -> int:
+    if count > _MOST_SNAPSHOTS:
+        raise FoldwiseError(
+            f"{count:,.0f} snapshots is past the limit of {_MOST_SNAPSHOTS:,}. Lengthen " + option("every") + "."
+        )
     return max(int(count), 0)

@@ -1,7 +1,7 @@
 """`Table`: a handle on the rows that history steps read. `LiveTable` also accepts new events."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal, NoReturn, Self
@@ -15,7 +15,7 @@ from foldwise.engines.sources import Source, open_source
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.node import Input
 from foldwise.program.roles import Links, Span
-from foldwise.tables.feed import WRITING, Feed, deliver
+from foldwise.tables.feed import WRITE_LOCK, Feed, deliver
 
 ForeignKey = tuple[tuple[str, ...], str]  # some columns, and the table whose key they hold
 _KEPT_VIEWS = 3  # sets of linked tables whose indexes are kept
@@ -43,6 +43,10 @@ class Table(EventTable):
     """
 
     rows: Any
+    _appended: list[dict[str, Any]]  # the events that a live table has taken
+    _views: dict[tuple[tuple[str, "Table"], ...], tuple[list[int], Events]]  # with how many events each had appended
+    _feeds: WeakKeyDictionary[RowIndex, Feed]
+    _children: WeakKeyDictionary[RowIndex, list[tuple[str, Feed]]]  # feeds that link here, and by which name
 
     def __init__(
         self,
@@ -68,18 +72,17 @@ class Table(EventTable):
         # Frames in memory can be changed in place, which a shallow copy does not follow.
         held = copy.copy(rows) if hasattr(rows, "shape") else rows
         self.__setstate__({"rows": held, "timing": timing, "stale_after": stale_after})
-        named = [("time", time), ("known_at", known_at), *(("key", name) for name in timing.key)]
-        for option, name in [*named, *(("links", name) for columns, _ in timing.links for name in columns)]:
-            if name is not None and name not in (names := self.source.names):
-                raise FoldwiseError(f"The Table has no column {name!r} for {option}.{did_you_mean(str(name), names)}")
+        self._require_columns("time", [time])
+        self._require_columns("known_at", [known_at])
+        self._require_columns("key", timing.key)
+        self._require_columns("links", [name for columns, _ in timing.links for name in columns])
 
     @classmethod
     def with_timing(cls, rows: Any, timing: Timing, stale_after: Span | None = "auto") -> Self:
         """A table of other rows with these options. Rows for serving may lack a key or link that nothing reads."""
         table = cls(rows, static=True, stale_after=stale_after)
-        for option, name in (("time", timing.time), ("known_at", timing.known_at)):
-            if name is not None and name not in (names := table.source.names):
-                raise FoldwiseError(f"The Table has no column {name!r} for {option}.{did_you_mean(name, names)}")
+        table._require_columns("time", [timing.time])
+        table._require_columns("known_at", [timing.known_at])
         vars(table)["timing"] = timing
         return table
 
@@ -109,12 +112,13 @@ class Table(EventTable):
         if kept is None or kept[0] != sizes:
             source = open_source(self.rows, parents) if parents else self.source
             kept = sizes, Events(source, self.timing.time, self._appended[: sizes[0]], parents)
-            vars(self)["_views"] = dict([*list(self._views.items())[1 - _KEPT_VIEWS :], (identity, kept)])
+            latest = list(self._views.items())[1 - _KEPT_VIEWS :]
+            vars(self)["_views"] = dict([*latest, (identity, kept)])  # a new dict, since other threads may be reading
         return kept[1]
 
     def serving(self, query: EventQuery, tables: Mapping[str, Any]) -> RowIndex:
         """The index that answers this query for one row at a time."""
-        with WRITING:
+        with WRITE_LOCK:
             events = self.events(tables)
             index = RowIndex(events.index(query), events.end(query))
             live = {name: table for name, table in self._ancestors(tables).items() if isinstance(table, LiveTable)}
@@ -136,10 +140,10 @@ class Table(EventTable):
                     waiting.append(parent)
         return found
 
-    _appended: list[dict[str, Any]]
-    _views: dict[tuple[tuple[str, "Table"], ...], tuple[list[int], Events]]  # with how many events each had appended
-    _feeds: WeakKeyDictionary[RowIndex, Feed]
-    _children: WeakKeyDictionary[RowIndex, list[tuple[str, Feed]]]  # feeds that link here, and by which name
+    def _require_columns(self, option: str, names: Iterable[str | None]) -> None:
+        for name in names:
+            if name is not None and name not in (own := self.source.names):
+                raise FoldwiseError(f"The Table has no column {name!r} for {option}.{did_you_mean(str(name), own)}")
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         caches: dict[str, Any] = {"_views": {}, "_feeds": WeakKeyDictionary(), "_children": WeakKeyDictionary()}
@@ -181,7 +185,7 @@ class LiveTable(Table):
             raise FoldwiseError("A static Table takes no events. Make a new one, and pass it to fw.bind.")
         if time is not None and any(is_null(event.get(time)) for event in events):
             raise FoldwiseError(f"A new event needs a time, in {time!r}.")
-        with WRITING:
+        with WRITE_LOCK:
             deliver(events, self._feeds, self._children)
             self._appended.extend(events)
 
