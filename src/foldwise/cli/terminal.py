@@ -1,20 +1,35 @@
 """What commands print. Progress goes to standard error, which leaves standard output to results."""
 
+import json
 import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from foldwise.errors import for_commands
 from foldwise.workflow.progress import Progress
 
-_SECONDS_BETWEEN_LINES = 20
+_SECONDS_BETWEEN_LINES = 20  # of progress, where there is no terminal to draw a bar on
 
 
 def show(*lines: str) -> None:
     """Prints results, with any options that they name as flags."""
     print(*map(for_commands, lines), sep="\n", flush=True)
+
+
+def show_json(content: dict[str, Any]) -> None:
+    """Prints a result as JSON, with options named as flags, dates as text, and null for NaN and infinity."""
+    show(json.dumps(_with_finite_numbers(for_commands(content)), indent=1, default=str))
+
+
+def _with_finite_numbers(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _with_finite_numbers(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_finite_numbers(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 class Terminal(Progress):

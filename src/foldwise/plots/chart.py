@@ -1,6 +1,7 @@
 """`Chart`: a finished plot, with the look that all plots share."""
 
 import hashlib
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -93,7 +94,7 @@ class Chart:
 def chart_grid(title: str, charts: Sequence[Chart]) -> Chart:
     """Several charts as one, two abreast, each under its own title."""
     columns = min(len(charts), _GRID_COLUMNS)
-    rows = -(-len(charts) // columns)
+    rows = math.ceil(len(charts) / columns)
     figures = [chart.figure + lp.ggtitle(plain_text(chart.title, _TITLE_CHARACTERS)) for chart in charts]
     height = max(chart.height for chart in charts) + _TITLE_HEIGHT + _GRID_GAP
     grid = lp.gggrid(figures, ncol=columns, vspace=_GRID_GAP) + shared_theme()
@@ -106,7 +107,10 @@ def plain_text(text: str, most: int = 50) -> str:
     Long text loses its middle, because names that share a beginning often differ at the end.
     """
     text = _NOT_XML.sub(" ", text).replace("\\", _BACKSLASH).replace("<a", f"{_LESS_THAN}a")
-    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[len(text) - most // 3 :]}"
+    if len(text) <= most:
+        return text
+    ending = most // 3
+    return text[: most - ending - 1] + "\N{HORIZONTAL ELLIPSIS}" + text[len(text) - ending :]
 
 
 def shared_theme() -> FeatureSpec:
@@ -128,7 +132,7 @@ def shared_theme() -> FeatureSpec:
 
 
 def _with_stable_ids(svg: str) -> str:
-    """Lets-Plot's ids are random. These follow from the picture, so they also differ between the charts of a page."""
+    """The SVG with ids that follow from the picture, in place of random ones. They differ between a page's charts."""
     names = _ID.findall(svg)
     digest = hashlib.sha256(reduce(lambda text, name: text.replace(name, ""), names, svg).encode()).hexdigest()[:8]
     for number, name in enumerate(names):

@@ -22,7 +22,7 @@ _LEVEL_TICKS_CHARACTERS = 44  # ticks with more text than this, together, are sl
 _LEGEND_CHARACTERS = 18
 _KEY_CHARACTERS = 4  # as wide as a legend's sample of a line
 _TEXT_SIZE = 6.5  # Lets-Plot doubles this to get pixels
-_ABBREVIATED_FROM = 1e5
+_ABBREVIATED_FROM = 1e5  # an axis that spans this much has ticks such as 250k
 _DAYS_TICKED_BY_MONTH = range(180, 1_500)  # over such a span, Lets-Plot would name months without their year
 
 
@@ -90,12 +90,8 @@ def series_chart(
     for one in series:
         for layer in _layers(one):
             figure += layer
-    if named := {plain_text(one.name, _LEGEND_CHARACTERS): COLOURS[one.tone] for one in series if one.name}:
-        figure += lp.scale_color_manual(values=list(named.values()), limits=list(named))
-        heading = plain_text(legend_title, _LEGEND_CHARACTERS)
-        per_row = (_LINE_CHARACTERS * width // WIDTH - len(heading)) // (max(map(len, named)) + _KEY_CHARACTERS)
-        legend = lp.guide_legend(heading and f"{heading}: ", ncol=max(per_row, 1))
-        figure += lp.guides(color=legend)
+    if colours := {plain_text(one.name, _LEGEND_CHARACTERS): COLOURS[one.tone] for one in series if one.name}:
+        figure += _legend(colours, legend_title, width)
     xs = [x for one in series for x in one.x]
     if ticks is not None:
         labels = [plain_text(tick, _TICK_CHARACTERS) for tick in ticks]
@@ -140,10 +136,10 @@ def row_chart(
         "figure": [plain_text(row.figure) for row in rows],
     }
     figure = lp.ggplot(data, lp.aes(y="y")) + shared_theme() + lp.scale_color_identity()
-    if not bars:  # a faint track ties each dot to its label
-        figure += lp.geom_segment(lp.aes(yend="y"), x=low, xend=high, size=5, color=COLOURS["rule"], alpha=0.5)
-    else:
+    if bars:
         figure += lp.geom_segment(lp.aes(xend="value", yend="y", color="colour"), x=0, size=5, alpha=0.6, na_rm=True)
+    else:  # a faint track ties each dot to its label
+        figure += lp.geom_segment(lp.aes(yend="y"), x=low, xend=high, size=5, color=COLOURS["rule"], alpha=0.5)
     if any(errors):
         figure += lp.geom_segment(lp.aes(x="start", xend="end", yend="y", color="colour"), size=0.9, na_rm=True)
     if not bars:
@@ -213,6 +209,14 @@ def _layers(series: Series) -> list[FeatureSpec]:
     if series.style == "guide":
         layers.append(lp.geom_path(size=0.5, linetype="dashed", **shared))
     return layers
+
+
+def _legend(colours: dict[str, str], title: str, width: int) -> FeatureSpec:
+    """A legend of these names and colours, in as many rows as they need."""
+    heading = plain_text(title, _LEGEND_CHARACTERS)
+    per_row = (_LINE_CHARACTERS * width // WIDTH - len(heading)) // (max(map(len, colours)) + _KEY_CHARACTERS)
+    guide = lp.guide_legend(f"{heading}: " if heading else "", ncol=max(per_row, 1))
+    return lp.scale_color_manual(values=list(colours.values()), limits=list(colours)) + lp.guides(color=guide)
 
 
 def _axis_titles(x_title: str, y_title: str) -> FeatureSpec:

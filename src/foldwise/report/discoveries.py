@@ -27,8 +27,8 @@ from foldwise.steps.numbers.spline import Spline
 from foldwise.steps.text.embed import Embed
 from foldwise.steps.text.tfidf import Tfidf
 
-_PICTURED = 6
-_MOST_ROWS = 20_000
+_PICTURED = 6  # discoveries that get a chart
+_MOST_ROWS = 20_000  # that the charts are drawn from
 _LEAST_BIN_ROWS = 10  # the average of fewer is mostly noise
 _ACROSS = 8  # ranges or levels of an interaction's first column
 _GROUPS = 3  # and of its second
@@ -84,7 +84,8 @@ def _shape(columns: list[pl.Series], examples: Examples) -> dict[str, Any] | Non
     if len(columns) == 1:
         across, groups = ColumnBins.of(columns[0]), ColumnBins(np.zeros(len(examples), np.intp), [""], is_ordered=False)
     else:
-        columns = sorted(columns, key=lambda column: -min(column.n_unique(), _ACROSS) - column.dtype.is_numeric() / 2)
+        # The column with more values goes across, and of two with equally many, the one of numbers.
+        columns = sorted(columns, key=lambda x: (min(x.n_unique(), _ACROSS), x.dtype.is_numeric()), reverse=True)
         across, groups = ColumnBins.of(columns[0], _ACROSS, _ACROSS), ColumnBins.of(columns[1], _GROUPS, _GROUPS)
     pairs = [(values, group) for values in across.labels for group in groups.labels]
     crossed = ColumnBins(across.codes * len(groups.labels) + groups.codes, [values for values, _ in pairs], False)
@@ -95,8 +96,10 @@ def _shape(columns: list[pl.Series], examples: Examples) -> dict[str, Any] | Non
         for bin, (values, group) in enumerate(pairs)
         if rows[bin] >= _LEAST_BIN_ROWS and group != label(None)
     ]
+    if len(bins) < 2:
+        return None
     names = [column.name for column in columns]
-    return {"columns": names, "ordered": across.is_ordered, "measure": measure, "cells": bins} if bins[1:] else None
+    return {"columns": names, "ordered": across.is_ordered, "measure": measure, "cells": bins}
 
 
 def _range_of(shape: dict[str, Any], is_new_column: bool) -> str:

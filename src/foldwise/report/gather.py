@@ -1,6 +1,7 @@
 """Filling the report's contents from a fitted model and from its validation."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -20,15 +21,16 @@ from foldwise.program.values import Positions
 from foldwise.report.discoveries import about_discoveries
 from foldwise.steps.branches import Branches
 
-_SHAPES = 6
-_MOST_TERMS = 60
-_RESIDUALS = 1_000
+_SHAPES = 6  # top columns along which the target is drawn
+_MOST_TERMS = 60  # coefficients and effects that are listed
+_RESIDUALS = 1_000  # rows in their scatter plot
 # Importance makes a prediction for each row, column and repeat, so wide tables get fewer rows.
 _IMPORTANCE_CELLS = 150_000
 _LEAST_IMPORTANCE_ROWS = 2_000
 _ENOUGH_SHUFFLES = 200  # after which no further fold is used, since each costs time however few its rows
-_REPEATS = 2
-_MOST_SHUFFLED_FEATURES = 300
+_REPEATS = 2  # shuffles of each column
+_MOST_SHUFFLED_FEATURES = 300  # that are shuffled one by one, for a recipe with history
+_LEAST_RARE_ROWS = 50  # rows are not sampled if the sample would have fewer of the rarer class
 
 
 def rows_of(frame: pl.DataFrame) -> Records:
@@ -60,18 +62,22 @@ def about_validation(validation: Validation, file_rows: Positions, rule: str | f
         rule: The rule that set the model's threshold, if it has one.
     """
     task, importance = validation.examples.outcome.task, _importance(validation)
-    top = list(
-        dict.fromkeys(names[0] for names in importance.filter(pl.col("importance") > 0)["columns"].to_list() if names)
-    )[:_SHAPES]
+    useful = importance.filter(pl.col("importance") > 0)["columns"].to_list()
+    top = list(dict.fromkeys(names[0] for names in useful if names))[:_SHAPES]
     segments, worst = validation.segments(), validation.worst_rows().frame
-    own, is_meaningful = validation.predictions(), task == "regression" or validation.folds[0].model.gives_probabilities
-    shown = [name for name in dict.fromkeys([*own.columns, validation.model.recipe.id, *top]) if name in worst.columns]
+    predictions = validation.predictions()
+    has_calibration = task == "regression" or validation.folds[0].model.gives_probabilities
+    shown = [
+        name
+        for name in dict.fromkeys([*predictions.columns, validation.model.recipe.id, *top])
+        if name in worst.columns
+    ]
     worst = pl.DataFrame([worst[name] for name in shown]).with_columns(row=file_rows[worst["row"].to_numpy()] + 1)
-    sample = own.sample(min(own.height, _RESIDUALS), seed=0).select("actual", "prediction")
+    sample = predictions.sample(min(predictions.height, _RESIDUALS), seed=0).select("actual", "prediction")
     return {
         "importance": rows_of(importance),
         "shapes": [_shape(validation, name) for name in top],
-        "calibration": rows_of(validation.calibration().frame) if is_meaningful else [],
+        "calibration": rows_of(validation.calibration().frame) if has_calibration else [],
         "lift": rows_of(validation.lift().frame) if task == "binary" else [],
         "roc": rows_of(validation.roc().frame) if task == "binary" else [],
         "confusion": None if task == "regression" else _confusion(validation, rule),
@@ -83,14 +89,17 @@ def about_validation(validation: Validation, file_rows: Positions, rule: str | f
 
 
 def _importance(validation: Validation) -> pl.DataFrame:
+    """Permutation importance on held-out rows, from as few folds as give enough of them."""
     members = len(getattr(validation.model.estimator, "members", [None]))  # of a blend, each of which predicts
     shuffles = max(len(validation.columns), 1) * members
     wanted = max(_IMPORTANCE_CELLS // shuffles, _LEAST_IMPORTANCE_ROWS)
-    pairs: list[tuple[Any, Any]] = []
+    pairs: list[tuple[Model, Examples]] = []
     # The last fold comes first: with time, it has the most to learn from.
     for fold, rows, score in reversed(list(zip(validation.folds, validation.held_out, validation.scores, strict=True))):
-        if wanted > 0 and score == score and len(pairs) * shuffles < _ENOUGH_SHUFFLES:
-            is_rare = rows.outcome.task == "binary" and min(rows.y.mean(), 1 - rows.y.mean()) * wanted < 50
+        if wanted > 0 and not math.isnan(score) and len(pairs) * shuffles < _ENOUGH_SHUFFLES:
+            is_rare = (
+                rows.outcome.task == "binary" and min(rows.y.mean(), 1 - rows.y.mean()) * wanted < _LEAST_RARE_ROWS
+            )
             pairs.append((fold.model, rows if is_rare else rows.sample(max(wanted, _LEAST_IMPORTANCE_ROWS))))
             wanted -= len(rows)
     # All of history hangs on one key column, so only its features can be told apart.
@@ -105,7 +114,10 @@ def _shape(validation: Validation, name: str) -> dict[str, Any]:
 
 
 def _confusion(validation: Validation, rule: str | float | None) -> dict[str, Any] | None:
-    """The rule is applied afresh, because the folds' probabilities are on other scales than the final model's."""
+    """The confusion matrix, with the threshold's point on the ROC curve.
+
+    The rule is applied afresh, because the folds' probabilities are on other scales than the final model's.
+    """
     try:
         found = validation.confusion(rule)
     except FoldwiseError:

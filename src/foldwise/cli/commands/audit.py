@@ -1,14 +1,13 @@
 """`foldwise audit`."""
 
 from dataclasses import replace
-from json import dumps
 from typing import Annotated
 
 from typer import Exit, Option
 
 from foldwise.cli import FINDINGS
 from foldwise.cli.flags import AsJson, DataFile, importing
-from foldwise.cli.terminal import show
+from foldwise.cli.terminal import show, show_json
 from foldwise.errors import for_commands
 from foldwise.workflow.options import AuditOptions
 
@@ -29,7 +28,7 @@ def audit_command(
 
     found = audit_table(options)
     if json:
-        show(dumps(for_commands(found.to_dict()), indent=1))
+        show_json(found.to_dict())
     else:
         show(repr(replace(found, findings=[replace(each, fix=for_commands(each.fix)) for each in found.findings])))
     failing = ("leak", "suspect") if strict else ("leak",)

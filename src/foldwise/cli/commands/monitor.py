@@ -1,14 +1,12 @@
 """The commands that follow a model through its life: `score`, `refit`, `diff` and `info`."""
 
-import math
 from dataclasses import asdict, fields
-from json import dumps
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from foldwise.cli.flags import AsJson, DataFile, ModelFile, importing
-from foldwise.cli.terminal import Terminal, show
+from foldwise.cli.terminal import Terminal, show, show_json
 from foldwise.workflow.options import LoadOptions
 from foldwise.workflow.upkeep_options import RefitOptions, ScoreOptions
 
@@ -25,7 +23,10 @@ def score_command(model: ModelFile, data: DataFile, *, json: AsJson = False, opt
 
     found = score_file(model, data, options)
     figures = {field.name: getattr(found, field.name) for field in fields(found) if field.name != "frame"}
-    show(_as_json(figures | {"periods": found.frame.to_dicts()}) if json else repr(found))
+    if json:
+        show_json(figures | {"periods": found.frame.to_dicts()})
+    else:
+        show(repr(found))
 
 
 def refit_command(
@@ -57,7 +58,10 @@ def diff_command(old: ModelFile, new: ModelFile, *, json: AsJson = False, option
         from foldwise.workflow.versions import Version
 
     found = changes_between(Version.of(old, options), Version.of(new, options))
-    show(_as_json({"summary": found.summary, "changes": found.frame.to_dicts()}) if json else repr(found))
+    if json:
+        show_json({"summary": found.summary, "changes": found.frame.to_dicts()})
+    else:
+        show(repr(found))
 
 
 def info_command(model: ModelFile, *, json: AsJson = False, options: LoadOptions) -> None:
@@ -66,16 +70,8 @@ def info_command(model: ModelFile, *, json: AsJson = False, options: LoadOptions
         from foldwise.workflow.versions import Version
 
     version = Version.of(model, options)
-    recorded = asdict(version.info) if version.info else {}
-    about = {"target": version.target, "inputs": version.inputs, **recorded}
-    show(_as_json(about) if json else "\n".join(f"{topic}: {text}" for topic, text in version.facts().items()))
-
-
-def _as_json(content: dict[str, Any]) -> str:
-    return dumps(_without_nan(content), indent=1, default=str)
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without_nan(each) for name, each in value.items()}
-    return None if isinstance(value, float) and math.isnan(value) else value
+    if json:
+        recorded = asdict(version.info) if version.info else {}
+        show_json({"target": version.target, "inputs": version.inputs, **recorded})
+    else:
+        show(*(f"{topic}: {text}" for topic, text in version.facts().items()))

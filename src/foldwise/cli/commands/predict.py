@@ -1,14 +1,13 @@
 """The commands that apply a saved model to new rows: `predict`, `transform` and `check`."""
 
 from dataclasses import replace
-from json import dumps
 from typing import Annotated
 
 from typer import Exit, Option
 
 from foldwise.cli import FINDINGS
 from foldwise.cli.flags import AsJson, DataFile, KeptColumns, ModelFile, OutFile, importing
-from foldwise.cli.terminal import show
+from foldwise.cli.terminal import show, show_json
 from foldwise.errors import for_commands
 from foldwise.workflow.options import PredictOptions
 
@@ -62,6 +61,9 @@ def check_command(model: ModelFile, data: DataFile, *, json: AsJson = False, opt
 
     drift = predicting.check_file(model, data, options)
     drift = replace(drift, summary=for_commands(drift.summary))
-    show(dumps({"summary": drift.summary, "shifts": drift.frame.to_dicts()}, indent=1) if json else repr(drift))
+    if json:
+        show_json({"summary": drift.summary, "shifts": drift.frame.to_dicts()})
+    else:
+        show(repr(drift))
     if drift.shifted:
         raise Exit(FINDINGS)
