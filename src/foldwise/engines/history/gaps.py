@@ -13,7 +13,7 @@ from foldwise.program.values import Floats
 _KEPT_TIMES = 20_000  # bounds a summary's size
 _EARLY_SHARE = 0.1  # stray dates and a slow start say nothing about the table's pace today
 _LEAST_MARGIN = 2.0  # times the longest gap so far
-_TELLING_GAPS = 100  # with few gaps, the longest so far is a poor bound on the next, so the margin grows
+_ENOUGH_GAPS = 100  # with few gaps, the longest so far is a poor bound on the next, so the margin grows
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class EventTimes:
     def unusual_silence(self) -> float:
         """The length of a gap after the latest event that the table's own gaps make unlikely."""
         gaps = np.diff(self.some[int(len(self.some) * _EARLY_SHARE) :])
-        return float(gaps.max() * max(_LEAST_MARGIN, _TELLING_GAPS / len(gaps))) if len(gaps) else math.inf
+        return float(gaps.max() * max(_LEAST_MARGIN, _ENOUGH_GAPS / len(gaps))) if len(gaps) else math.inf
 
 
 class EventGaps(Statistic[EventTimes]):
@@ -46,6 +46,7 @@ class EventGaps(Statistic[EventTimes]):
 
 
 def _thinned(times: Floats) -> Floats:
+    """The distinct times of a bounded sample."""
     # At random, since a fixed stride could fall in step with a table that repeats its dates for each key.
     some = times if len(times) <= _KEPT_TIMES else np.random.default_rng(0).choice(times, _KEPT_TIMES)
     return np.unique(some[~np.isnan(some)])

@@ -62,12 +62,12 @@ class Index:
         levels = {column: found for column, (_, found) in coded.items()}
         return cls(grouping.levels, np.append(starts, starts[-1]), events, levels)
 
-    def measure(self, asked: SortedRows, late: bool, plans: Plans, width: int) -> Floats:
+    def measure(self, queries: SortedRows, late: bool, plans: Plans, width: int) -> Floats:
         """The windows' statistics: a row for each one asked about, and a column for each of the plans' outputs."""
         from foldwise.engines.history.sweep import sweep
 
-        rows, starts = asked.rows, asked.starts
-        found = self.positions_of(asked.keys)
+        rows, starts = queries.rows, queries.starts
+        found = self.positions_of(queries.keys)
         groups = np.column_stack([self.starts[found], self.starts[found + 1], starts[:-1], starts[1:]])
         out = blank((len(rows), width))
         levels = max(map(len, self.levels.values()), default=0)
@@ -76,8 +76,11 @@ class Index:
             for half_life, plan in plans.items():
                 sweep(self.events, late, levels, rows, part, plan, half_life, out)
 
-        threads = min(pl.thread_pool_size(), len(rows) // _ROWS_A_THREAD)
-        in_threads(run, np.split(groups, starts.searchsorted(np.arange(1, threads) * len(rows) // max(threads, 1))))
+        threads = max(min(pl.thread_pool_size(), len(rows) // _ROWS_A_THREAD), 1)
+        cuts = starts.searchsorted(
+            np.arange(1, threads) * len(rows) // threads
+        )  # between keys, at equal shares of rows
+        in_threads(run, np.split(groups, cuts))
         return out
 
     def values_at(self, found: Positions, column: int, out: Floats) -> None:
@@ -93,12 +96,13 @@ class Index:
 
 def _grouping(keys: Sequence[Value], height: int) -> Grouping:
     """The rows grouped by key. Whole numbers that lie close together are their own codes, which spares hashing."""
-    from foldwise.engines.history.sorting import offsets
+    from foldwise.engines.history.sorting import write_offsets
 
     if len(keys) == 1 and isinstance(key := keys[0], np.ndarray) and height:
         lowest, codes = key.min(), np.empty(height, np.int32)
-        close = (spread := key.max() - lowest) < height / _ROWS_A_CODE and abs(lowest) < EXACT_INTEGERS - height
-        if close and lowest % 1 == 0 and offsets(_read_only(key), lowest, codes):
+        spread = key.max() - lowest
+        are_close = spread < height / _ROWS_A_CODE and abs(lowest) < EXACT_INTEGERS - height
+        if are_close and lowest % 1 == 0 and write_offsets(_read_only(key), lowest, codes):
             return Grouping(_read_only(codes), Levels((lowest + np.arange(spread + 1),)), complete=False)
     grouping = Grouping.of(keys, height)
     return Grouping(_read_only(grouping.codes.astype(np.int32, copy=False)), grouping.levels, grouping.complete)
@@ -113,7 +117,7 @@ def _read_only(array: Plain) -> Plain:
 
 def _sorted(grouping: Grouping, rows: Positions, columns: Sequence[Floats]) -> tuple[Floats, Positions]:
     """The listed rows as a matrix, by key and then by the first column; and where each key starts."""
-    from foldwise.engines.history.sorting import deal, first_places, sort_times
+    from foldwise.engines.history.sorting import first_places, place_by_group, sort_times
 
     time, known, *others = columns
     matrix, places = blank((len(rows), len(columns))), first_places(grouping.codes, len(grouping.levels), rows)
@@ -125,7 +129,7 @@ def _sorted(grouping: Grouping, rows: Positions, columns: Sequence[Floats]) -> t
         values = parts[0][None] if len(parts) == 1 else np.array(parts).reshape(len(parts), len(time[piece]))
         own = rows[slice(*rows.searchsorted([start, start + size]))]
         times = _read_only(time[piece]), _read_only(known[piece])
-        deal(grouping.codes[piece], own - start if start else own, *times, _read_only(values), places, matrix)
+        place_by_group(grouping.codes[piece], own - start if start else own, *times, _read_only(values), places, matrix)
     starts = places[:-1]
     if not (time[:-1] <= time[1:]).all():
         sort_times(matrix, starts)

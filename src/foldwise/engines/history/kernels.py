@@ -63,7 +63,7 @@ class HistoryKernel(Kernel):
             raise FoldwiseError("a history step is malformed.")
         return SortedRows.of(values[:keys], values[keys:])
 
-    def compute(self, index: Index, asked: Any) -> Value:
+    def compute(self, index: Index, queries: Any) -> Value:
         """The kernel's value for rows that `arrange` gave, from the table's index."""
         raise NotImplementedError
 
@@ -140,8 +140,8 @@ class HistoryKernel(Kernel):
 
         return serving, measure
 
-    def _measure(self, measures: Sequence[Measure], index: Index, asked: SortedRows) -> Floats:
-        return index.measure(asked, self._may_be_late, plans_of(measures), len(measures))
+    def _measure(self, measures: Sequence[Measure], index: Index, queries: SortedRows) -> Floats:
+        return index.measure(queries, self._may_be_late, plans_of(measures), len(measures))
 
     @property
     def _may_be_late(self) -> bool:
@@ -158,8 +158,8 @@ class WindowKernel(HistoryKernel):
     def time_arguments(self) -> int:
         return 1 + len({measure.start for measure in self.measures} - {None})
 
-    def compute(self, index: Index, asked: SortedRows) -> Value:
-        return self._measure(self.measures, index, asked)
+    def compute(self, index: Index, queries: SortedRows) -> Value:
+        return self._measure(self.measures, index, queries)
 
     def row(self, tables: Mapping[str, Any]) -> Callable[..., Any]:
         _, measure = self._sweeper(self.measures, tables)
@@ -167,12 +167,12 @@ class WindowKernel(HistoryKernel):
 
     def sql(self, query: "KernelQuery") -> str:
         """The SELECT that computes the windows."""
-        return sql.windows(self, self.measures, query)
+        return sql.select_windows(self, self.measures, query)
 
     def check(self) -> None:
         """Refuses a loaded kernel that is unsound, since the compiled sweep checks no bounds."""
         for measure in self.measures:
-            _check(measure, self.reading, self.time_arguments - 1)
+            _check_measure(measure, self.reading, self.time_arguments - 1)
 
 
 class FetchKernel(HistoryKernel):
@@ -189,12 +189,11 @@ class FetchKernel(HistoryKernel):
     @property
     def gives_text(self) -> bool:
         """Whether the result is one column of text."""
-        return (
-            self.wanted[0][1] >= FIRST_VALUE and self.reading.values[self.wanted[0][1] - FIRST_VALUE].type is Type.TEXT
-        )
+        _, column = self.wanted[0]
+        return column >= FIRST_VALUE and self.reading.values[column - FIRST_VALUE].type is Type.TEXT
 
-    def compute(self, index: Index, asked: Any) -> Value:
-        found = dict(zip(self.lags, self._positions(index, asked), strict=True))
+    def compute(self, index: Index, queries: Any) -> Value:
+        found = dict(zip(self.lags, self._positions(index, queries), strict=True))
         columns = blank((len(self.wanted), len(found[self.lags[0]])))
         fills = [
             partial(index.values_at, found[lag], column, out)
@@ -212,26 +211,26 @@ class FetchKernel(HistoryKernel):
 
         def fetch(*args: Any) -> Any:
             found, events = find(*args)
-            values = [events[int(found[n]), column] if found[n] == found[n] else math.nan for n, column in wanted]
+            values = [math.nan if math.isnan(found[n]) else events[int(found[n]), column] for n, column in wanted]
             return serving.decoded(wanted[0][1], values[0]) if text else np.array(values)
 
         return fetch
 
     def sql(self, query: "KernelQuery") -> str:
         """The SELECT that finds the events' values."""
-        return sql.earlier(self, self.wanted, self.tolerance, query)
+        return sql.select_lags(self, self.wanted, self.tolerance, query)
 
     def check(self) -> None:
         """Refuses a loaded kernel that is unsound, since the compiled sweep checks no bounds."""
         for measure in self._searches:
-            _check(measure, self.reading, 0)
+            _check_measure(measure, self.reading, 0)
 
     @property
     def _searches(self) -> list[Measure]:
         return [Measure("position", TIME, self.tolerance, lag) for lag in self.lags]
 
-    def _positions(self, index: Index, asked: Any) -> list[Positions]:
-        return [positions(column, null=-1) for column in self._measure(self._searches, index, asked).T]
+    def _positions(self, index: Index, queries: Any) -> list[Positions]:
+        return [positions(column, null=-1) for column in self._measure(self._searches, index, queries).T]
 
     def _finder(self, tables: Mapping[str, Any]) -> tuple[RowIndex, Callable[..., Any]]:
         return self._sweeper(self._searches, tables)
@@ -245,20 +244,20 @@ class JoinKernel(FetchKernel):
         return 0
 
     def sql(self, query: "KernelQuery") -> str:
-        return sql.joined_row(self, self.wanted, query)
+        return sql.select_joined_row(self, self.wanted, query)
 
     def arrange(self, values: Sequence[Value]) -> Grouping:
         return Grouping.of(values)
 
-    def compute(self, index: Index, asked: Grouping) -> Value:
-        by_key = super().compute(index, asked)
+    def compute(self, index: Index, queries: Grouping) -> Value:
+        by_key = super().compute(index, queries)
         if self.gives_text:
-            return Coded(asked.codes, plain(by_key))
-        return by_key.T.take(asked.codes, axis=1, out=blank((len(self.wanted), len(asked.codes))), mode="clip").T
+            return Coded(queries.codes, plain(by_key))
+        return by_key.T.take(queries.codes, axis=1, out=blank((len(self.wanted), len(queries.codes))), mode="clip").T
 
-    def _positions(self, index: Index, asked: Grouping) -> list[Positions]:
+    def _positions(self, index: Index, queries: Grouping) -> list[Positions]:
         _check_unique(index)
-        found = index.positions_of(asked.levels)
+        found = index.positions_of(queries.levels)
         first = index.starts[found]
         return [np.where(index.starts[found + 1] > first, first, -1)]
 
@@ -286,11 +285,18 @@ def _check_unique(index: Index) -> None:
         )
 
 
-def _check(measure: Measure, reading: EventQuery, starts: int) -> None:
-    in_range = measure.column in range(FIRST_VALUE + len(reading.values)) and measure.length >= 0 and measure.most >= 1
-    coded = measure.statistic != "distinct" or measure.column in reading.coded
-    timed = measure.start in (None, *range(starts)) and measure.half_life > 0
-    if not (in_range and coded and timed and measure.statistic in (*STATISTICS, *TIMED_STATISTICS)):
+def _check_measure(measure: Measure, reading: EventQuery, starts: int) -> None:
+    """Refuses a measure that would make the sweep read out of bounds. A row has so many calendar `starts`."""
+    is_sound = (
+        measure.statistic in (*STATISTICS, *TIMED_STATISTICS)
+        and measure.column in range(FIRST_VALUE + len(reading.values))
+        and (measure.statistic != "distinct" or measure.column in reading.coded)
+        and measure.length >= 0
+        and measure.most >= 1
+        and measure.start in (None, *range(starts))
+        and measure.half_life > 0
+    )
+    if not is_sound:
         raise FoldwiseError("a history step is malformed.")
 
 

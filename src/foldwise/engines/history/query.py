@@ -38,9 +38,8 @@ class Timing:
     times_of_day: bool = field(default=False, compare=False)  # in a kernel: fit took the times for exact, not for days
 
     def __str__(self) -> str:
-        given = {name: value for name, value in vars(self).items() if value is not None and value is not False}
-        del given["key"], given["links"]
-        given.pop("times_of_day", None)
+        compared = {"time": self.time, "known_at": self.known_at, "delay": self.delay, "static": self.static or None}
+        given = {name: value for name, value in compared.items() if value is not None}
         return ", ".join(f"{name}={value!r}" for name, value in given.items()) or "no time of its own"
 
 

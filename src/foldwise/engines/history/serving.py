@@ -35,7 +35,8 @@ class RowIndex:
         """The rows of the event matrix for one key."""
         if key in self._grown:
             return self._grown[key][0]
-        position, starts = self._position.get(key, -2), self._index.starts
+        position = self._position.get(key, -2)  # the last two starts are equal, so an unknown key gets no events
+        starts = self._index.starts
         return self._index.events[starts[position] : starts[position + 1]]
 
     def add(self, key: Key, values: Sequence[Any]) -> None:
@@ -45,7 +46,8 @@ class RowIndex:
         if any(map(is_null, (*key, values[TIME], values[KNOWN]))):
             return
         event = [self._code(column, x) if column in self.levels else x for column, x in enumerate(values)]
-        events, buffer = self._grown.get(key) or (self.events_of(key),) * 2
+        events = self.events_of(key)
+        buffer = self._grown[key][1] if key in self._grown else events
         at = count = len(events)
         if count and event[TIME] <= events[-1, TIME]:
             at = bisect_right(events, self._rank(event), key=self._rank)
@@ -74,6 +76,7 @@ class RowIndex:
         return code
 
     def _rank(self, event: Any) -> list[tuple[Any, ...]]:
+        """A key that sorts events as the index does: by each column's value in turn, with null first."""
         return [() if math.isnan(x) else (self.decoded(column, x),) for column, x in enumerate(event)]
 
 

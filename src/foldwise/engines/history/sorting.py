@@ -22,7 +22,9 @@ def first_places(codes: Array, groups: int, rows: Array) -> Array:
 
 
 @compiled
-def deal(codes: Array, rows: Array, time: Array, known: Array, values: Array, places: Array, events: Array) -> None:
+def place_by_group(
+    codes: Array, rows: Array, time: Array, known: Array, values: Array, places: Array, events: Array
+) -> None:
     """Writes each listed row into its group's next free place. Once all are taken, `places[code]` is its start."""
     for row in rows:
         place = _take_place(places, codes[row])
@@ -33,7 +35,7 @@ def deal(codes: Array, rows: Array, time: Array, known: Array, values: Array, pl
 
 @compiled
 def sort_times(events: Array, starts: Array) -> None:
-    """Deals each group into about a bucket an event, by equal spans of time, and does the same to crowded buckets."""
+    """Sorts each group by time, with a bucket sort: equal spans of time hold about an event each, or are cut again."""
     tallest = np.diff(starts).max() if len(starts) > 1 else 0
     spare, all_places = np.empty((tallest, events.shape[1])), np.empty(tallest + 2, np.int64)
     waiting = [(starts[group], starts[group + 1]) for group in range(len(starts) - 1)]
@@ -73,7 +75,7 @@ def sort_ties(events: Array, starts: Array) -> None:
 
 
 @compiled
-def offsets(keys: Array, lowest: float, codes: Array) -> bool:
+def write_offsets(keys: Array, lowest: float, codes: Array) -> bool:
     """Writes each key's distance from the lowest, and says whether all of them are whole."""
     whole = True
     for row in range(len(keys)):
@@ -88,7 +90,8 @@ def _extremes(events: Array) -> tuple[float, float]:
     first, last, nulls = math.inf, -math.inf, 0.0
     for event in range(len(events)):
         time = events[event, TIME]
-        first, last, nulls = min(first, time), max(last, time), nulls + time * 0
+        first, last = min(first, time), max(last, time)
+        nulls += time * 0  # NaN from the first null on, with no branch
     return first + nulls, last
 
 
@@ -97,7 +100,7 @@ def _shell_sort(events: Array, start: int, end: int, columns: int) -> None:
     """Sorts a span of events in place by their first so many columns."""
     gap = end - start
     while gap > 1:
-        gap = gap * 5 // 11 | 1 if gap > _FEW else 1
+        gap = (gap * 5 // 11) | 1 if gap > _FEW else 1  # odd, and smaller by Gonnet's ratio
         for event in range(start + gap, end):
             while event - gap >= start and _is_earlier(events, event, event - gap, columns):
                 for column in range(events.shape[1]):
@@ -111,8 +114,8 @@ def _is_earlier(events: Array, one: int, other: int, columns: int) -> bool:
     """Whether one event sorts before another. Null comes first, so a tied event with a value is the later."""
     for column in range(columns):
         a, b = events[one, column], events[other, column]
-        if a != b and (a == a or b == b):
-            return a < b or a != a
+        if a != b and not (math.isnan(a) and math.isnan(b)):
+            return a < b or math.isnan(a)
     return False
 
 

@@ -55,7 +55,9 @@ def statistics_with_history(
     def swapped(value: Any) -> Any:
         if isinstance(value, Statistic):
             return rebuilt(value)
-        return tuple(map(swapped, value)) if type(value) is tuple else new[value] if isinstance(value, Expr) else value
+        if type(value) is tuple:
+            return tuple(map(swapped, value))
+        return new[value] if isinstance(value, Expr) else value
 
     def rebuilt(statistic: Any) -> Any:
         return replace(statistic, **{x.name: swapped(getattr(statistic, x.name)) for x in fields(statistic)})
@@ -64,6 +66,8 @@ def statistics_with_history(
 
 
 class _Stack(Kernel):
+    """Puts the columns that Spark has computed for one kernel back together as a block."""
+
     def batch(self, values: Sequence[Value], tables: Mapping[str, Any]) -> Value:
         return np.array([plain(value) for value in values]).T
 
@@ -85,8 +89,8 @@ class _Bucket:
         with first.naming():
             first.check_batch(values, self.end, self.allowed)
             index = Index.of(first.reading, Batch.of(open_frame(events), {}).values(self.events))
-            asked = first.arrange(values)
-            found = [plain(kernel.compute(index, asked)) for kernel in self.kernels]
+            queries = first.arrange(values)
+            found = [plain(kernel.compute(index, queries)) for kernel in self.kernels]
         columns = [column for x in found for column in (x.T if isinstance(x, np.ndarray) else [x.cast(pa.string())])]
         table = rows.select(self.kept)
         for result, column in zip(self.results, columns, strict=True):
@@ -118,10 +122,11 @@ def _joined(
     both = _by_bucket(rows, arguments[:keys], buckets).cogroup(_by_bucket(visible, event_columns[:keys], buckets))
     bucket = _Bucket(kernels, aliases, arguments, event_columns, results, times.end, allowed)
     frame = both.applyInArrow(lambda rows, events: bucket.answer(rows, events), types.StructType(schema))
-    return frame.toDF(*kept, *frame.columns[len(kept) :]), {
+    readers = {
         node: x[0] if node.type is Type.TEXT else _Stack()(*x, step=first.step, width=len(x))
         for node, x in outputs.items()
     }
+    return frame.toDF(*kept, *frame.columns[len(kept) :]), readers
 
 
 def _computed(source: Any, values: Sequence[Expr], kept: list[str], taken: set[str]) -> tuple[DataFrame, list[Expr]]:

@@ -10,6 +10,7 @@ from foldwise.program.operations import Type
 if TYPE_CHECKING:
     from foldwise.engines.sql.query import KernelQuery
 
+_MOST_HALVINGS = 300  # of a weight; long before it could underflow, which some databases refuse
 _BY_CODE_POINT = {"postgres": ' COLLATE "C"'}  # the others compare text that way unless told otherwise
 # x is the value, d its excess over the least, t its time less the latest, and w its weight.
 SQL_AGGREGATES = {
@@ -40,7 +41,7 @@ class _Kernel(Protocol):
     def allowed(self, table: Any) -> float: ...
 
 
-def windows(kernel: _Kernel, measures: Sequence[Measure], query: "KernelQuery") -> str:
+def select_windows(kernel: _Kernel, measures: Sequence[Measure], query: "KernelQuery") -> str:
     """The SELECT with a column for each measure."""
     arguments = argument_list(kernel)
     seen = _seen(kernel, query, max(x.length for x in measures), ranked=any(x.most < math.inf for x in measures))
@@ -62,14 +63,14 @@ def windows(kernel: _Kernel, measures: Sequence[Measure], query: "KernelQuery") 
     return grouped_select(arguments, [f"CAST({result} AS DOUBLE)" for result in results], f"{rows} AS windows")
 
 
-def earlier(kernel: _Kernel, wanted: Sequence[tuple[int, int]], tolerance: float, query: "KernelQuery") -> str:
+def select_lags(kernel: _Kernel, wanted: Sequence[tuple[int, int]], tolerance: float, query: "KernelQuery") -> str:
     """The SELECT with a column for each wanted lag and column of the event matrix."""
     seen = _seen(kernel, query, tolerance, ranked=True)
     results = [f"MAX(CASE WHEN recency = {lag:d} THEN c{column:d} END)" for lag, column in wanted]
     return grouped_select(argument_list(kernel), results, f"({seen}) AS seen WHERE recency <= {max(wanted)[0]:d}")
 
 
-def joined_row(kernel: _Kernel, wanted: Sequence[tuple[int, int]], query: "KernelQuery") -> str:
+def select_joined_row(kernel: _Kernel, wanted: Sequence[tuple[int, int]], query: "KernelQuery") -> str:
     """The SELECT of each key's one row. A repeated key gives nulls, where Python raises."""
     keys = argument_list(kernel)
     present = " AND ".join(f"a{number} IS NOT NULL" for number in range(len(kernel.reading.keys)))
@@ -123,9 +124,11 @@ def _within(measure: Measure, kernel: _Kernel, query: "KernelQuery") -> str:
 
 
 def _weight(time: str, half_life: str) -> str:
-    """A weight that halves with age. It stops long before it could underflow, which some databases refuse."""
+    """A weight that halves with age."""
     halvings = f"(0 - {time}) / {half_life}"
-    return f"POWER(CAST(0.5 AS DOUBLE), CASE WHEN {halvings} > 300 THEN 300 ELSE {halvings} END)"
+    return (
+        f"POWER(CAST(0.5 AS DOUBLE), CASE WHEN {halvings} > {_MOST_HALVINGS} THEN {_MOST_HALVINGS} ELSE {halvings} END)"
+    )
 
 
 def argument_list(kernel: _Kernel, prefix: str = "") -> str:

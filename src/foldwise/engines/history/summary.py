@@ -15,7 +15,10 @@ from foldwise.engines.history.query import STATISTICS, TIMED_STATISTICS
 from foldwise.engines.jit import inlined
 
 Array: TypeAlias = np.ndarray[Any, Any]  # a C-contiguous NumPy array; another layout would be compiled again
-Summary = tuple[float, float, float, float, float, float, float]  # n, sum, its error, min, max, excess, squares
+# The count, the sum, its rounding error, the minimum, the maximum, and the sums of the values' excess over the minimum
+# and of its square.
+Summary = tuple[float, float, float, float, float, float, float]
+Slots = tuple[int, ...]  # for each statistic, its column of the output, or -1
 EMPTY: Summary = (0.0, 0.0, 0.0, math.inf, -math.inf, 0.0, 0.0)
 FIELDS = len(EMPTY)
 COUNT, SUM, MEAN, MIN, MAX, STD, DISTINCT, POSITION = range(len(STATISTICS))
@@ -23,7 +26,7 @@ EWM, SLOPE, LAST, EWM_SUM, EWM_COUNT = range(len(TIMED_STATISTICS))
 
 
 @inlined
-def single(value: float, time: float, half_life: float | None) -> Summary:
+def summary_of(value: float, time: float, half_life: float | None) -> Summary:
     """The summary of one value, which is empty if the value is null."""
     if half_life is not None:
         return EMPTY if math.isnan(value) else (1.0, time, value, value, 0.0, 0.0, 0.0)
@@ -35,17 +38,26 @@ def merge(a: Summary, b: Summary, with_spread: bool, half_life: float | None) ->
     """The summary of the values of two summaries."""
     if half_life is not None:
         return _merge_timed(a, b, half_life)
-    total = a[1] + b[1]
-    part = total - a[1]
-    error = (a[1] - (total - part)) + (b[1] - part) + (a[2] + b[2])
-    low = a[3] if a[3] < b[3] else b[3]
-    high = a[4] if a[4] > b[4] else b[4]
+    a_count, a_total, a_error, a_low, a_high, a_excess, a_squares = a
+    b_count, b_total, b_error, b_low, b_high, b_excess, b_squares = b
+    # Knuth's two-sum gives the rounding error of the total exactly.
+    total = a_total + b_total
+    part = total - a_total
+    error = (a_total - (total - part)) + (b_total - part) + (a_error + b_error)
+    low = a_low if a_low < b_low else b_low
+    high = a_high if a_high > b_high else b_high
     excess = squares = 0.0
     if with_spread:
-        shift_a, shift_b = a[3] - low if a[0] else 0.0, b[3] - low if b[0] else 0.0
-        excess = a[5] + a[0] * shift_a + b[5] + b[0] * shift_b
-        squares = a[6] + shift_a * (2 * a[5] + a[0] * shift_a) + b[6] + shift_b * (2 * b[5] + b[0] * shift_b)
-    return a[0] + b[0], total, error, low, high, excess, squares
+        a_shift = a_low - low if a_count else 0.0
+        b_shift = b_low - low if b_count else 0.0
+        excess = a_excess + a_count * a_shift + b_excess + b_count * b_shift
+        squares = (
+            a_squares
+            + a_shift * (2 * a_excess + a_count * a_shift)
+            + b_squares
+            + b_shift * (2 * b_excess + b_count * b_shift)
+        )
+    return a_count + b_count, total, error, low, high, excess, squares
 
 
 @inlined
@@ -58,17 +70,21 @@ def _merge_timed(a: Summary, b: Summary, half_life: float) -> Summary:
     if a[0] == 0 or b[0] == 0:
         return a if b[0] == 0 else b
     new, old = (a, b) if a[1] > b[1] or (a[1] == b[1] and a[2] > b[2]) else (b, a)
-    fading = np.exp2((old[1] - new[1]) / half_life) if half_life < math.inf and old[1] != new[1] else 1.0
-    weight = new[0] + old[0] * fading
-    share = old[0] * fading / weight
-    value_gap, age_gap = old[3] - new[3], old[4] + (new[1] - old[1]) - new[4]
-    squares = new[5] + old[5] * fading + age_gap * age_gap * new[0] * share
-    products = new[6] + old[6] * fading + age_gap * value_gap * new[0] * share
-    return weight, new[1], new[2], new[3] + value_gap * share, new[4] + age_gap * share, squares, products
+    new_weight, new_time, new_value, new_mean, new_age, new_squares, new_products = new
+    old_weight, old_time, _, old_mean, old_age, old_squares, old_products = old
+    fading = np.exp2((old_time - new_time) / half_life) if half_life < math.inf and old_time != new_time else 1.0
+    weight = new_weight + old_weight * fading
+    share = old_weight * fading / weight
+    value_gap, age_gap = old_mean - new_mean, old_age + (new_time - old_time) - new_age
+    squares = new_squares + old_squares * fading + age_gap * age_gap * new_weight * share
+    products = new_products + old_products * fading + age_gap * value_gap * new_weight * share
+    return weight, new_time, new_value, new_mean + value_gap * share, new_age + age_gap * share, squares, products
 
 
 @inlined
-def report_timed(out: Array, row: int, slots: Any, summary: Summary, moment: float, half_life: float) -> None:
+def write_timed_statistics(
+    out: Array, row: int, slots: Slots, summary: Summary, moment: float, half_life: float
+) -> None:
     """Writes each timed statistic that has a slot. No values give null, or 0 for a total. A slope needs two times."""
     weight, latest, last, mean, _, squares, products = summary
     if slots[EWM_SUM] >= 0 or slots[EWM_COUNT] >= 0:
@@ -94,13 +110,15 @@ def save_summary(store: Array, at: int, summary: Summary) -> None:
 
 
 @inlined
-def slots_of(x: Array) -> tuple[int, ...]:
+def slots_of(x: Array) -> Slots:
     """Each statistic's output column, as a tuple, which stays in registers."""
     return int(x[0]), int(x[1]), int(x[2]), int(x[3]), int(x[4]), int(x[5]), int(x[6]), int(x[7])
 
 
 @inlined
-def report(out: Array, row: int, slots: Any, summary: Summary, count: float, distinct: float, position: float) -> None:
+def write_statistics(
+    out: Array, row: int, slots: Slots, summary: Summary, count: float, distinct: float, position: float
+) -> None:
     """Writes each statistic that has a slot. No values give a sum of 0, and null for the rest."""
     values, total, error, low, high, excess, squares = summary
     if slots[COUNT] >= 0:

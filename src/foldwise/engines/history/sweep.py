@@ -5,7 +5,6 @@ forward, at constant cost an event. Otherwise events enter a Fenwick tree as the
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,13 +18,14 @@ from foldwise.engines.history.summary import (
     SLOPE,
     STD,
     Array,
+    Slots,
     load_summary,
     merge,
-    report,
-    report_timed,
     save_summary,
-    single,
     slots_of,
+    summary_of,
+    write_statistics,
+    write_timed_statistics,
 )
 from foldwise.engines.jit import compiled, inlined
 
@@ -36,13 +36,13 @@ _AHEAD = 4  # events that are tested at once for leaving a window
 
 @compiled
 def sweep(
-    events: Array, late: bool, levels: int, asked: Array, groups: Array,
+    events: Array, late: bool, levels: int, queries: Array, groups: Array,
     plan: Array, half_life: float | None, out: Array,
 ) -> None:  # fmt: skip
-    """Fills `out` by one plan. Each of `asked` is a time, the row of `out` to fill, and its calendar windows' starts.
+    """Fills `out` by one plan. A query is a time, the row of `out` to fill, and its calendar windows' starts.
 
-    A group is a range of `events` and a range of `asked`. Only if `late` may events become known out of order. `levels`
-    bounds the codes in any column whose distinct values are counted.
+    A group is a range of `events` and a range of `queries`. Only if `late` may events become known out of order.
+    `levels` bounds the codes in any column whose distinct values are counted.
     """
     tallest = 0
     for group in groups:
@@ -52,22 +52,24 @@ def sweep(
         first, last, start, end = group[0], group[1], group[2], group[3]
         if start == end:
             continue
-        own, times, targets = events[first:last], asked[start:end, 0], asked[start:end, 1]
+        own, times, targets = events[first:last], queries[start:end, 0], queries[start:end, 1]
         own = own[: _first_at(own, TIME, times[-1])]
         in_order = not late or _known_in_order(own, times[0])
         for window in plan:
-            column, origins = int(window[0]), asked[start:end, int(window[1])]
+            column, origins = int(window[0]), queries[start:end, int(window[1])]
             length, most, slots = window[2], window[3], slots_of(window[4:])
-            # A month before 30 March and before 31 March is the same day, so a calendar window can start earlier.
             if in_order and length == most == math.inf and _only_fades(slots, half_life):
                 _fade(own, column, times, targets, slots, half_life, out)
+            # A month before 30 March and before 31 March is the same day, so a calendar window can start earlier.
             elif in_order and (window[1] == TIME or _ascends(origins)):
                 if max(slots[:DISTINCT]) >= 0 or slots[POSITION] >= 0:
                     _slide(own, first, column, length, most, times, origins, targets, slots, half_life, store, out)
                 if slots[DISTINCT] >= 0:
                     _count_distinct(own, column, length, most, times, origins, targets, slots[DISTINCT], latest, out)
             else:
-                _climb(own, first, column, length, most, times, origins, targets, slots, half_life, store, latest, out)
+                _sweep_late_events(
+                    own, first, column, length, most, times, origins, targets, slots, half_life, store, latest, out
+                )
 
 
 @compiled
@@ -76,15 +78,16 @@ def sweep_one(
     plan: Array, half_life: float | None, out: Array,
 ) -> None:  # fmt: skip
     """Fills `out`, a vector, for one row and the events of its key."""
-    groups, asked = np.zeros((1, 4), np.int64), np.zeros((1, 2 + len(starts)))
+    groups, queries = np.zeros((1, 4), np.int64), np.zeros((1, 2 + len(starts)))
     for number in range(len(starts)):
-        asked[0, 2 + number] = starts[number]
-    groups[0, 1], groups[0, 3], asked[0, 0] = len(events), 1, moment
-    sweep(events, late, levels, asked, groups, plan, half_life, out.reshape(1, len(out)))
+        queries[0, 2 + number] = starts[number]
+    groups[0, 1], groups[0, 3], queries[0, 0] = len(events), 1, moment
+    sweep(events, late, levels, queries, groups, plan, half_life, out.reshape(1, len(out)))
 
 
 @inlined
 def _first_at(events: Array, column: int, moment: float) -> int:
+    """The position of the first event whose column is at or after the moment."""
     low, high = 0, len(events)
     while low < high:
         middle = (low + high) // 2
@@ -112,7 +115,7 @@ def _known_in_order(events: Array, start: float) -> bool:
 @compiled
 def _slide(
     events: Array, offset: int, column: int, length: float, most: float,
-    moments: Array, origins: Array, rows: Array, slots: Any, half_life: float | None,
+    moments: Array, origins: Array, rows: Array, slots: Slots, half_life: float | None,
     older: Array, out: Array,
 ) -> None:  # fmt: skip
     """Slides the window `[low, high)`. `older[i]` summarises `[i, middle)`, and `newer` the events after those."""
@@ -127,7 +130,9 @@ def _slide(
                 high += 1
             low, middle, newer = high, high, EMPTY
         while high < len(events) and events[high, KNOWN] < moment:
-            newer = merge(newer, single(events[high, column], events[high, TIME], half_life), with_spread, half_life)
+            newer = merge(
+                newer, summary_of(events[high, column], events[high, TIME], half_life), with_spread, half_life
+            )
             high += 1
         low = max(low, high - limit)
         if low + _AHEAD <= high:  # a few events leave at each row, and counting them has no branch to mispredict
@@ -141,26 +146,25 @@ def _slide(
             tail = newer = EMPTY
             middle = high
             for event in range(high - 1, low - 1, -1):
-                tail = merge(
-                    tail, single(events[event, column], events[event, TIME], half_life), with_spread, half_life
-                )
+                one = summary_of(events[event, column], events[event, TIME], half_life)
+                tail = merge(tail, one, with_spread, half_life)
                 save_summary(older, event, tail)
         summary = merge(load_summary(older, low), newer, with_spread, half_life) if low < middle else newer
         if half_life is None:
             oldest = offset + low if high - low == limit else math.nan
-            report(out, int(rows[row]), slots, summary, high - low, 0.0, oldest)
+            write_statistics(out, int(rows[row]), slots, summary, high - low, 0.0, oldest)
         else:
-            report_timed(out, int(rows[row]), slots, summary, moment, half_life)
+            write_timed_statistics(out, int(rows[row]), slots, summary, moment, half_life)
 
 
 @inlined
-def _only_fades(slots: Any, half_life: float | None) -> bool:
+def _only_fades(slots: Slots, half_life: float | None) -> bool:
     return half_life is not None and slots[SLOPE] < 0 and slots[LAST] < 0
 
 
 @compiled
 def _fade(
-    events: Array, column: int, moments: Array, rows: Array, slots: Any, half_life: float | None, out: Array
+    events: Array, column: int, moments: Array, rows: Array, slots: Slots, half_life: float | None, out: Array
 ) -> None:
     """Faded statistics of all history. No event ever leaves, so two running totals are all that they need."""
     if half_life is None:
@@ -177,7 +181,7 @@ def _fade(
                 weight, total = weight * fading, total * fading
             weight, total, latest = weight + 1, total + value, time
         summary = weight, latest, 0.0, total / weight, 0.0, 0.0, 0.0
-        report_timed(out, int(rows[row]), slots, summary, moments[row], half_life)
+        write_timed_statistics(out, int(rows[row]), slots, summary, moments[row], half_life)
 
 
 @compiled
@@ -209,9 +213,9 @@ def _count_distinct(
 
 
 @compiled
-def _climb(
+def _sweep_late_events(
     events: Array, offset: int, column: int, length: float, most: float,
-    moments: Array, origins: Array, rows: Array, slots: Any, half_life: float | None,
+    moments: Array, origins: Array, rows: Array, slots: Slots, half_life: float | None,
     tree: Array, latest: Array, out: Array,
 ) -> None:  # fmt: skip
     """Measures windows of late events in a Fenwick tree, which starts at the newest, so that a window is a prefix."""
@@ -228,7 +232,7 @@ def _climb(
         arrival = first_seen[row]
         while arrival >= 0:
             node, value = size - arrival, events[start + arrival, column]
-            event = single(value, events[start + arrival, TIME], half_life)
+            event = summary_of(value, events[start + arrival, TIME], half_life)
             if counting and not math.isnan(value) and node < latest[int(value)]:
                 _add(tree, size, latest[int(value)], _LATEST, -1.0)
                 _add(tree, size, node, _LATEST, 1.0)
@@ -248,9 +252,9 @@ def _climb(
             node -= node & -node
         if half_life is None:
             oldest = offset + end - reach if count == most else math.nan
-            report(out, int(rows[row]), slots, summary, count, distinct, oldest)
+            write_statistics(out, int(rows[row]), slots, summary, count, distinct, oldest)
         else:
-            report_timed(out, int(rows[row]), slots, summary, moments[row], half_life)
+            write_timed_statistics(out, int(rows[row]), slots, summary, moments[row], half_life)
 
 
 @inlined

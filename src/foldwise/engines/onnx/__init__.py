@@ -30,6 +30,7 @@ def to_onnx(outputs: Mapping[str, Expr] | None, features: Program, lineage: Sequ
         refusal = f"ONNX cannot {error}"
         if error.step:
             raise FoldwiseError(f"{error.step}: {refusal}. Replace that step in the recipe, and fit again.") from None
+    # The error does not name its step, so each output is tried alone to find it.
     for start in (start for start, _, output in features.layout if output.sources):
         try:
             matrix_graph([columns[start]])

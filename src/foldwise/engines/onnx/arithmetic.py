@@ -51,12 +51,11 @@ def _log1p(graph: Graph, a: Tensor) -> Tensor:
 
 
 def _atan2(graph: Graph, y: Tensor, x: Tensor) -> Tensor:
-    """ONNX Runtime has Atan only in single precision, so one step of Newton's method restores the other digits."""
+    """The angle of a point. ONNX Runtime's Atan has single precision, so a step of Newton's method refines it."""
     slope = graph("Cast", graph("Div", y, graph("Add", x, 0.0)), to=FLOAT)
     half_turn = graph("Where", graph("Less", y, 0.0), -math.pi, math.pi)
-    rough = graph(
-        "Add", graph("Cast", graph("Atan", slope), to=DOUBLE), graph("Where", graph("Less", x, 0.0), half_turn, 0.0)
-    )
+    angle = graph("Cast", graph("Atan", slope), to=DOUBLE)
+    rough = graph("Add", angle, graph("Where", graph("Less", x, 0.0), half_turn, 0.0))
     sine, cosine = graph("Sin", rough), graph("Cos", rough)
     across = graph("Sub", graph("Mul", y, cosine), graph("Mul", x, sine))
     along = graph("Add", graph("Mul", x, cosine), graph("Mul", y, sine))

@@ -1,5 +1,6 @@
 """Compiles expressions to a graph: text and lookups become lists of values, and the rest becomes tensors."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -41,9 +42,9 @@ class Compiler:
         rows = {graph("Gather", matrix, [row]): row for row in range(len(texts))}
         self.stacks = Stacks(graph, graph("Shape", next(iter(inputs))), (matrix, rows))
         for codes, (name, vocabulary) in zip(rows, texts.items(), strict=True):
-            is_open = np.arange(len(vocabulary.texts)) >= vocabulary.exact
+            is_unknown = np.arange(len(vocabulary.texts)) >= vocabulary.exact
             self.stacks.coded[inputs[name]] = CodedValues(
-                codes, pa.array(vocabulary.texts, TEXT), is_open, RawText(name)
+                codes, pa.array(vocabulary.texts, TEXT), is_unknown, RawText(name)
             )
 
     def _entry_codes(self, texts: dict[str, Vocabulary]) -> Tensor:
@@ -76,12 +77,12 @@ class Compiler:
     def text(self, node: Expr) -> Tensor:
         """A text as a 1-D tensor, in which null is empty."""
         coded = self.stacks.coded[node]
-        if coded.is_open.any() and (coded.raw is None or coded.raw != RawText(coded.raw.tensor)):
+        if coded.is_unknown.any() and (coded.raw is None or coded.raw != RawText(coded.raw.tensor)):
             raise Inexpressible("give text that it has not seen")
         return self._untrimmed(coded)
 
     def _compiled(self, node: Expr) -> CodedValues | Tensor | None:
-        """None stands for an operation on each number alone, which `stacks` builds."""
+        """The node's values. It is None for an operation on each number alone, which `stacks` builds."""
         graph, stacks, params = self.graph, self.stacks, node.params
         coded = [stacks.coded[x] for x in node.args if x in stacks.coded]
         if node.op == "literal":
@@ -90,7 +91,7 @@ class Compiler:
         is_foldable = node.op in OPERATIONS and OPERATIONS[node.op].foldable and 0 < len(coded) == len(node.args)
         if is_foldable and len({x.codes for x in coded} - {None}) <= 1:
             result = folded(node, coded, self._known.get(node.args[0], ()))
-            return self._on_unknown_text(node, coded[0], result) if result.lacking == node.op else result
+            return self._on_unknown_text(node, coded[0], result) if result.unsupported == node.op else result
         match node.op:
             case "weighted_sum":
                 order = stacks.in_best_order(node.args)
@@ -106,13 +107,7 @@ class Compiler:
                 found = trees.ensemble_scores(graph, tree, stacks.full(node.args), np.zeros(1, np.intp))
                 return CodedValues.of(graph("Cast", found, to=INT64), np.append(values, np.nan))
             case "tree_ensemble":
-                columns = [column for x in node.args for column in (x.picks() if x.type is Type.BLOCK else [x])]
-                for column in columns:
-                    self.add(column)
-                order = stacks.in_best_order(columns)
-                return trees.ensemble_scores(
-                    graph, params["ensemble"], stacks.full([columns[at] for at in order]), order
-                )
+                return self._tree_scores(node)
             case "pick":
                 block = stacks.computed[node.args[0]]
                 return block if width_of(node.args[0]) == 1 else graph("Gather", block, [params["index"]])
@@ -127,13 +122,7 @@ class Compiler:
                 texts = [text for text in self._known.get(node, ()) if _spells_a_number(text)]
                 return self._one_of(texts, self._positions(node.args, [list(map(float, texts))]), node.args)
             case "concat":
-                ways = [
-                    (x, parts)
-                    for x in self._known.get(node, ())
-                    for parts in splits(x, params["separator"], len(coded))
-                ]
-                keys = [[parts[position] for _, parts in ways] for position in range(len(coded))]
-                return self._one_of([text for text, _ in ways], self._positions(node.args, keys), node.args)
+                return self._concat(node)
             case "where" if node.type is Type.TEXT:
                 return self._either(stacks.holds(node.args[:1]), *coded[-2:])
             case "coalesce" if node.type is Type.TEXT:
@@ -142,60 +131,64 @@ class Compiler:
             raise Inexpressible("compare two text columns")
         return None
 
+    def _tree_scores(self, node: Expr) -> Tensor:
+        columns = [column for x in node.args for column in (x.picks() if x.type is Type.BLOCK else [x])]
+        for column in columns:
+            self.add(column)
+        order = self.stacks.in_best_order(columns)
+        matrix = self.stacks.full([columns[position] for position in order])
+        return trees.ensemble_scores(self.graph, node.params["ensemble"], matrix, order)
+
+    def _concat(self, node: Expr) -> CodedValues:
+        """Joined texts, found by locating their parts among every way to split a known one."""
+        count, separator = len(node.args), node.params["separator"]
+        ways = [(text, parts) for text in self._known.get(node, ()) for parts in splits(text, separator, count)]
+        keys = [[parts[position] for _, parts in ways] for position in range(count)]
+        return self._one_of([text for text, _ in ways], self._positions(node.args, keys), node.args)
+
     def _on_unknown_text(self, node: Expr, text: CodedValues, result: CodedValues) -> CodedValues | Tensor:
         """An operation that has to look at each text that the program does not know."""
         graph, raw = self.graph, text.raw
-        if (
-            raw is None
-            or node.op not in (*_SEARCHES, "to_number")
-            or (node.op == "to_number" and raw.prefix + raw.suffix)
-        ):
-            return replace(result, lacking="look into text that it has put together")
-        if node.op == "to_number":
-            found = graph(
-                "Cast",
-                graph("Where", patterns.full_match(graph, raw.tensor, _NUMBER), raw.tensor, strings(["NaN"])),
-                to=DOUBLE,
-            )
+        if raw is not None and node.op in _SEARCHES:
+            found = patterns.full_match(graph, raw.tensor, patterns.search_pattern(node.op, node.params["text"], raw))
+        elif raw is not None and node.op == "to_number" and not (raw.prefix or raw.suffix):
+            found = graph("Where", patterns.full_match(graph, raw.tensor, _NUMBER), raw.tensor, strings(["NaN"]))
         else:
-            pattern = patterns.search_pattern(node.op, node.params["text"], raw)
-            found = graph("Cast", patterns.full_match(graph, raw.tensor, pattern), to=DOUBLE)
-        return graph(
-            "Where", graph("Gather", text.is_open, text.codes), found, graph("Gather", result.values, text.codes)
-        )
+            return replace(result, unsupported="look into text that it has put together")
+        of_unknown, of_known = graph("Cast", found, to=DOUBLE), graph("Gather", result.values, text.codes)
+        return graph("Where", graph("Gather", text.is_unknown, text.codes), of_unknown, of_known)
 
     def _untrimmed(self, text: CodedValues) -> Tensor:
         """Each row's text as a 1-D tensor. One that is not known is as it came in."""
         codes = self.graph("Reshape", self.stacks.codes_of(text), [-1])
         known = self.graph("Gather", strings([value or "" for value in text.values.to_pylist()]), codes)
-        if not text.is_open.any():
+        if not text.is_unknown.any():
             return known
         if text.raw is None or text.raw.prefix or text.raw.suffix:
-            raise Inexpressible(text.lacking or "look into text that it has put together")
-        return self.graph("Where", self.graph("Gather", text.is_open, codes), text.raw.tensor, known)
+            raise Inexpressible(text.unsupported or "look into text that it has put together")
+        return self.graph("Where", self.graph("Gather", text.is_unknown, codes), text.raw.tensor, known)
 
     def _positions(self, keys: Sequence[Expr], levels: Sequence[Sequence[Any]]) -> Tensor:
         """The position of each row's keys among the levels, which come as a list for each key; else their number."""
         graph, combined, wanted = self.graph, None, np.zeros(len(levels[0]), np.int64)
         for key, column in zip(keys, levels, strict=True):
-            numbers = {value: number for number, value in enumerate(dict.fromkeys(map(_or_none, column)))}
+            numbers = {value: number for number, value in enumerate(dict.fromkeys(map(_nan_as_none, column)))}
             if coded := self.stacks.coded.get(key):
-                if coded.lacking:
-                    raise Inexpressible(coded.lacking)
-                table = np.array([numbers.get(_or_none(value), len(numbers)) for value in coded.values.tolist()])
+                if coded.unsupported:
+                    raise Inexpressible(coded.unsupported)
+                table = np.array([numbers.get(_nan_as_none(value), len(numbers)) for value in coded.values.tolist()])
                 codes = graph("Gather", table, self.stacks.codes_of(coded))
             else:  # adding 0 makes one zero of the two
-                codes = graph.encode(
-                    np.array(list(numbers), np.float64) + 0.0, graph("Add", self.stacks.full([key]), 0.0), len(numbers)
-                )
+                distinct, values = np.array(list(numbers), np.float64) + 0.0, graph("Add", self.stacks.full([key]), 0.0)
+                codes = graph.encode(distinct, values, len(numbers))
             combined = codes if combined is None else graph("Add", graph("Mul", combined, len(numbers) + 1), codes)
-            wanted = wanted * (len(numbers) + 1) + np.array([numbers[_or_none(value)] for value in column], np.int64)
+            wanted = wanted * (len(numbers) + 1) + np.array(
+                [numbers[_nan_as_none(value)] for value in column], np.int64
+            )
         assert combined is not None
-        return (
-            combined
-            if len(keys) == 1 and len(set(wanted)) == len(wanted)
-            else graph.encode(wanted, combined, len(wanted))
-        )
+        if len(keys) == 1 and len(set(wanted)) == len(wanted):
+            return combined
+        return graph.encode(wanted, combined, len(wanted))
 
     def _lookup(self, node: Expr) -> CodedValues:
         graph, values = self.graph, node.params["values"]
@@ -204,9 +197,8 @@ class Compiler:
             position = graph("Add", graph("Mul", position, float(values.shape[1])), self.stacks.full(node.args[1:]))
             values = values.ravel()
         codes = graph("Cast", graph("Where", graph("IsNaN", position), float(len(values)), position), to=INT64)
-        return CodedValues.of(
-            codes, concatenate([values, pa.nulls(1, TEXT) if node.type is Type.TEXT else np.array([np.nan])])
-        )
+        null = pa.nulls(1, TEXT) if node.type is Type.TEXT else np.array([np.nan])
+        return CodedValues.of(codes, concatenate([values, null]))
 
     def _is_null(self, node: Expr) -> Tensor:
         test = node.is_null()
@@ -218,23 +210,24 @@ class Compiler:
         for part in parts:
             positions = self.graph("Where", self._is_null(part), len(texts) + 1, positions)
         return replace(
-            CodedValues.of(positions, [*texts, OTHER, None]), is_open=np.arange(len(texts) + 2) == len(texts)
+            CodedValues.of(positions, [*texts, OTHER, None]), is_unknown=np.arange(len(texts) + 2) == len(texts)
         )
 
     def _either(self, condition: Tensor, first: CodedValues, second: CodedValues) -> CodedValues:
+        """The first text where the condition holds, and else the second."""
         codes = self.graph("Add", self.stacks.codes_of(second), len(first.values))
-        raws = {x.raw for x in (first, second) if x.is_open.any()}
+        raws = {x.raw for x in (first, second) if x.is_unknown.any()}
         return CodedValues(
             self.graph("Where", condition, self.stacks.codes_of(first), codes),
             concatenate([first.values, second.values]),
-            np.append(first.is_open, second.is_open),
+            np.append(first.is_unknown, second.is_unknown),
             raws.pop() if len(raws) == 1 else None,
-            first.lacking or second.lacking,
+            first.unsupported or second.unsupported,
         )
 
 
-def _or_none(value: Any) -> Any:
-    return value if value == value else None
+def _nan_as_none(value: str | float | None) -> str | float | None:
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _spells_a_number(text: str) -> bool:

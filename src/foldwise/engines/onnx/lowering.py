@@ -31,7 +31,7 @@ def lowered(outputs: Sequence[Expr]) -> list[Expr]:
 
 
 def _parsed(text: Expr, format: str, type: Type | None) -> Expr:
-    """A numeric field has too many values to list, so `digits` reads it straight from the text."""
+    """A time parsed from text. A numeric field has too many values to list, so `digits` reads it from the text."""
 
     def direct(node: Expr) -> Expr:
         if node.op != "digits":
@@ -44,12 +44,17 @@ def _parsed(text: Expr, format: str, type: Type | None) -> Expr:
     return rewrite([parse_time(text, format, type, dates.group_nodes)], direct, lambda node: node is text)[0]
 
 
+def _is_negation(node: Expr) -> bool:
+    return node.op == "subtract" and node.args[0] is literal(0)
+
+
 def _expanded(node: Expr) -> Expr:
+    """The node in terms of operations that the compiler has."""
     args, params = node.args, node.params
     match node.op:
         case "input" if node.type in TEMPORAL:
             return _parsed(from_input(replace(params["column"], type=Type.TEXT)), ISO, node.type)
-        case "subtract" if args[0] is literal(0) and args[1].op == "subtract" and args[1].args[0] is args[0]:
+        case "subtract" if _is_negation(node) and _is_negation(args[1]):
             return args[1].args[1]
         case "parse_time":
             return _parsed(args[0], params["format"], node.type)

@@ -37,10 +37,10 @@ def which_pattern(graph: Graph, text: Tensor, patterns: Sequence[str], before: s
     terms = []
     for start in range(0, len(patterns), _PATTERNS_AT_ONCE):
         numbered = list(enumerate(patterns[start : start + _PATTERNS_AT_ONCE], 1))
-        weights = {
-            2**bit: [x for number, x in numbered if number >> bit & 1] for bit in range(len(numbered).bit_length())
-        }
-        tests = [*weights.items(), *([(start, [x for _, x in numbered])] if start else [])]
+        bits = range(len(numbered).bit_length())
+        tests = [(2**bit, [x for number, x in numbered if number >> bit & 1]) for bit in bits]
+        if start:
+            tests.append((start, [x for _, x in numbered]))
         for weight, alternatives in tests:
             found = full_match(graph, text, f"{before}(?:{'|'.join(alternatives)}){after}")
             terms.append(graph("Mul", graph("Cast", found, to=INT64), weight))
@@ -52,8 +52,7 @@ def search_pattern(op: str, needle: str, raw: RawText) -> str:
     prefix, suffix, spaces, lowered = raw.prefix, raw.suffix, raw.spaces, raw.lowered
     if lowered and needle != needle.lower():
         return NOTHING
-    whole = {"starts_with": [prefix.startswith], "ends_with": [suffix.endswith]}
-    if any(test(needle) for test in whole.get(op, [prefix.__contains__, suffix.__contains__])):
+    if _is_always_found(op, needle, raw):
         return _ANYTHING
     edge, solid = any_of(spaces), f"[^{literal_pattern(spaces)}]"
     options = []
@@ -68,6 +67,15 @@ def search_pattern(op: str, needle: str, raw: RawText) -> str:
             after = edge if tail is not None else (_ANYTHING + solid if closes else "") + _ANYTHING
             options.append(before + literal_pattern(core, lowered) + after)
     return "|".join(options) or NOTHING
+
+
+def _is_always_found(op: str, needle: str, raw: RawText) -> bool:
+    """Whether the prefix or the suffix passes the test alone, whatever lies between them."""
+    if op == "starts_with":
+        return raw.prefix.startswith(needle)
+    if op == "ends_with":
+        return raw.suffix.endswith(needle)
+    return needle in raw.prefix or needle in raw.suffix
 
 
 def _overlaps(needle: str, prefix: str, is_anchored: bool) -> list[int | None]:

@@ -66,10 +66,11 @@ class Stacks:
         key = tuple(nodes)
         if key not in self._built:
             groups = self._groups(nodes) if depth < _MOST_DEPTH else [[number] for number in range(len(nodes))]
-            self._built[key] = self._alike(key, depth) if len(groups) == 1 else self._joined(key, groups, depth)
+            self._built[key] = self._stacked(key, depth) if len(groups) == 1 else self._joined(key, groups, depth)
         return self._built[key]
 
     def _kind(self, node: Expr) -> Hashable:
+        """What the expressions that one node can compute together have in common."""
         if node in self.coded:
             return "constant" if self.coded[node].codes is None else "coded"
         return node.op if node.op in _STACKABLE and node not in self.computed else id(node)
@@ -81,14 +82,18 @@ class Stacks:
         return list(groups.values())
 
     def _joined(self, nodes: Sequence[Expr], groups: list[list[int]], depth: int) -> tuple[Tensor, bool]:
-        members = [[nodes[number] for number in group] for group in groups]
-        parts = [self.unchecked(some, depth + 1) for some in members]
-        tensor = self.graph(
-            "Concat", *(self._widened(x, part) for x, (part, _) in zip(members, parts, strict=True)), axis=0
-        )
-        return self._taken(tensor, np.argsort(np.concatenate(groups)), len(nodes)), any(flag for _, flag in parts)
+        """`unchecked` for expressions of several kinds: each group is computed, and the rows put back in order."""
+        parts, may_be_infinite = [], False
+        for group in groups:
+            members = [nodes[number] for number in group]
+            part, is_unchecked = self.unchecked(members, depth + 1)
+            parts.append(self._widened(members, part))
+            may_be_infinite |= is_unchecked
+        tensor = self.graph("Concat", *parts, axis=0)
+        return self._taken(tensor, np.argsort(np.concatenate(groups)), len(nodes)), may_be_infinite
 
-    def _alike(self, nodes: Sequence[Expr], depth: int) -> tuple[Tensor, bool]:
+    def _stacked(self, nodes: Sequence[Expr], depth: int) -> tuple[Tensor, bool]:
+        """`unchecked` for expressions of one kind."""
         graph, first, distinct = self.graph, nodes[0], list(dict.fromkeys(nodes))
         if first in self.coded:
             return self._looked_up([self.coded[node] for node in nodes]), False
@@ -114,8 +119,8 @@ class Stacks:
         return ELEMENTWISE[first.op](graph, *tensors), any(are_unchecked) or any(map(can_overflow, nodes))
 
     def _looked_up(self, columns: Sequence[CodedValues]) -> Tensor:
-        if lacking := next((column.lacking for column in columns if column.lacking), None):
-            raise Inexpressible(lacking)
+        if unsupported := next((column.unsupported for column in columns if column.unsupported), None):
+            raise Inexpressible(unsupported)
         values, codes = np.concatenate([x.values for x in columns]), [x.codes for x in columns if x.codes]
         if not codes:
             return self.graph.constant(values[:, None])

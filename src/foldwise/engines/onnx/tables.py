@@ -16,9 +16,9 @@ from foldwise.program.spellings import OUTER_SPACES
 from foldwise.program.values import TEXT, Plain, plain, take
 
 # These treat every unknown text alike, so the one that stands for them all gives the right answer.
-_BLIND = ("locate", "equal", "is_null", "where", "coalesce", "respell", "lower", "strip", "concat")
+_SAME_FOR_UNKNOWN_TEXTS = ("locate", "equal", "is_null", "where", "coalesce", "respell", "lower", "strip", "concat")
 _TRIMMED = {"respell": OUTER_SPACES, "strip": " \t\r\n"}
-_LACKING = {
+_UNSUPPORTED = {
     "length": "count characters",
     "count_matches": "count matches in text",
     "hash": "hash text",
@@ -43,16 +43,16 @@ class CodedValues:
 
     Attributes:
         codes: The positions, as a tensor of one row; None for a constant.
-        is_open: For each value, whether it only stands for texts that are not known in advance.
+        is_unknown: For each value, whether it only stands for texts that are not known in advance.
         raw: Those texts, if they can be had.
-        lacking: If the open values are wrong, what ONNX would have had to do for them.
+        unsupported: What ONNX cannot do, if that makes the values for unknown texts wrong.
     """
 
     codes: Tensor | None
     values: Plain
-    is_open: np.ndarray
+    is_unknown: np.ndarray
     raw: RawText | None = None
-    lacking: str | None = None
+    unsupported: str | None = None
 
     @classmethod
     def of(cls, codes: Tensor | None, values: Plain | Sequence[str | None]) -> "CodedValues":
@@ -62,12 +62,10 @@ class CodedValues:
 
     def spread(self, length: int) -> "CodedValues":
         """A constant repeated to the length of another list."""
+        if len(self.values) == length:
+            return self
         rows = np.zeros(length, np.intp)
-        return (
-            self
-            if len(self.values) == length
-            else replace(self, values=take(self.values, rows), is_open=self.is_open[rows])
-        )
+        return replace(self, values=take(self.values, rows), is_unknown=self.is_unknown[rows])
 
 
 def folded(node: Expr, args: Sequence[CodedValues], known: Collection[str]) -> CodedValues:
@@ -78,31 +76,33 @@ def folded(node: Expr, args: Sequence[CodedValues], known: Collection[str]) -> C
     batch = Batch(length, lambda column: args[int(column.name)].values, {})
     values = plain(batch.values([node.with_args(columns)])[0])
     result = CodedValues.of(codes, values).spread(length)
-    opened = [x for x in args if x.is_open.any()]
-    if not opened:
+    with_unknown = [x for x in args if x.is_unknown.any()]
+    if not with_unknown:
         return result
-    is_open = np.any([x.is_open for x in opened], axis=0)
-    lacking = next((x.lacking for x in opened if x.lacking), None)
-    if node.op == "concat" and any(not x.lacking and (x.is_open >= is_open).all() for x in opened):
-        lacking = None  # whatever else is joined to an unknown text, the whole is unknown
-    if lacking or node.op not in _BLIND:
-        return replace(result, is_open=is_open, lacking=lacking or _LACKING.get(node.op, node.op))
+    is_unknown = np.any([x.is_unknown for x in with_unknown], axis=0)
+    unsupported = next((x.unsupported for x in with_unknown if x.unsupported), None)
+    if node.op == "concat" and any(not x.unsupported and (x.is_unknown >= is_unknown).all() for x in with_unknown):
+        unsupported = None  # whatever else is joined to an unknown text, the whole is unknown
+    if unsupported or node.op not in _SAME_FOR_UNKNOWN_TEXTS:
+        return replace(result, is_unknown=is_unknown, unsupported=unsupported or _UNSUPPORTED.get(node.op, node.op))
     if node.type is not Type.TEXT:
         return result
-    return replace(result, is_open=_still_open(node, args, values, known), raw=_raw_after(node, args))
+    return replace(result, is_unknown=_still_unknown(node, args, values, known), raw=_raw_after(node, args))
 
 
-def _still_open(node: Expr, args: Sequence[CodedValues], values: Plain, known: Collection[str]) -> np.ndarray:
+def _still_unknown(node: Expr, args: Sequence[CodedValues], values: Plain, known: Collection[str]) -> np.ndarray:
+    """For each value of a text operation's result, whether it only stands for unknown texts."""
     if node.op == "where":
-        return np.where(args[0].values == 1, args[1].is_open, args[2].is_open)
+        return np.where(args[0].values == 1, args[1].is_unknown, args[2].is_unknown)
     if node.op == "coalesce":
-        return np.where(args[0].values.is_null(), args[1].is_open, args[0].is_open)
+        return np.where(args[0].values.is_null(), args[1].is_unknown, args[0].is_unknown)
     settled = {None, *(known if node.op != "concat" else ())}
-    return np.any([x.is_open for x in args], axis=0) & [text not in settled for text in values.to_pylist()]
+    return np.any([x.is_unknown for x in args], axis=0) & [text not in settled for text in values.to_pylist()]
 
 
 def _raw_after(node: Expr, args: Sequence[CodedValues]) -> RawText | None:
-    raws = {x.raw for x in args if x.is_open.any()}
+    """How to get the unknown texts of a text operation's result, if they can be had."""
+    raws = {x.raw for x in args if x.is_unknown.any()}
     raw = raws.pop()
     if raws or raw is None:
         return None
@@ -116,8 +116,6 @@ def _raw_after(node: Expr, args: Sequence[CodedValues]) -> RawText | None:
         return replace(raw, prefix=join([*parts[:at], raw.prefix]), suffix=join([raw.suffix, *parts[at + 1 :]]))
     if raw.prefix or raw.suffix:
         return None
-    return (
-        replace(raw, lowered=True)
-        if node.op == "lower"
-        else replace(raw, spaces=max(raw.spaces, _TRIMMED[node.op], key=len))
-    )
+    if node.op == "lower":
+        return replace(raw, lowered=True)
+    return replace(raw, spaces=max(raw.spaces, _TRIMMED[node.op], key=len))

@@ -11,7 +11,7 @@ from foldwise.program.operations import Type
 from foldwise.program.spellings import OUTER_SPACES
 
 OTHER = "\U0010fffd"  # a private character, which stands for every text that the program does not know
-_PADDING = "\t \t"
+_PADDING = "\t \t"  # makes an untidy form of a text, and is unlikely to end a known one
 _TIDYING = ("respell", "lower", "strip")
 
 
@@ -57,8 +57,9 @@ def tidyings(outputs: Sequence[Expr]) -> defaultdict[str, set[str]]:
     """For each column, the operations by which the program may ignore its case or its outer spaces."""
     found = defaultdict(set)
     for node in walk(outputs):
-        for name in node.sources if node.op in _TIDYING else ():
-            found[name].add(node.op)
+        if node.op in _TIDYING:
+            for name in node.sources:
+                found[name].add(node.op)
     return found
 
 

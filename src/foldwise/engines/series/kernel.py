@@ -39,15 +39,18 @@ class SeriesKernel(HistoryKernel):
     def time_arguments(self) -> int:
         return 2
 
-    def compute(self, index: Index, asked: SortedRows) -> Value:
+    def compute(self, index: Index, queries: SortedRows) -> Value:
         repeats = _repeats(index.events)
-        if len(repeats := repeats[~np.isin(repeats, index.starts)]):
+        repeats = repeats[~np.isin(repeats, index.starts)]  # a series' first event repeats nothing
+        if len(repeats):
             key = np.searchsorted(index.starts, repeats[:1], side="right") - 1
             series = repr(index.keys.take(key).labels[0]) if index.keys.columns else "the table"
             raise FoldwiseError(_REPEATED.format(series=series))
-        found = index.positions_of(asked.keys)
-        groups = np.column_stack([index.starts[found], index.starts[found + 1], asked.starts[:-1], asked.starts[1:]])
-        return self._measured(index.events, asked.rows, groups)
+        found = index.positions_of(queries.keys)
+        groups = np.column_stack(
+            [index.starts[found], index.starts[found + 1], queries.starts[:-1], queries.starts[1:]]
+        )
+        return self._measured(index.events, queries.rows, groups)
 
     def row(self, tables: Mapping[str, Any]) -> Callable[..., Any]:
         with self.naming():
@@ -67,7 +70,7 @@ class SeriesKernel(HistoryKernel):
 
     def sql(self, query: "KernelQuery") -> str:
         """The SELECT that computes the measures."""
-        return sql.measured(self, query)
+        return sql.select_measures(self, query)
 
     def check(self) -> None:
         """Refuses a loaded kernel that is unsound, since the compiled loop checks no bounds."""
@@ -87,11 +90,11 @@ class SeriesKernel(HistoryKernel):
         plan = [(SERIES_STATISTICS.index(x.statistic), x.column, x.count, x.skip) for x in self.measures]
         return np.array(plan, dtype=np.int64)
 
-    def _measured(self, events: Floats, asked: Floats, groups: Positions) -> Floats:
+    def _measured(self, events: Floats, queries: Floats, groups: Positions) -> Floats:
         from foldwise.engines.series.loops import measure_rows
 
-        out = blank((len(asked), len(self.measures)))
-        measure_rows(events, asked, groups, int(self.stride), int(self.difference), self._plan, out)
+        out = blank((len(queries), len(self.measures)))
+        measure_rows(events, queries, groups, int(self.stride), int(self.difference), self._plan, out)
         return out
 
 

@@ -18,21 +18,21 @@ _MEAN, _SUM, _COUNT, _MIN, _MAX, _STD, _MEDIAN, _MEAN_ABS, _LAST, _EWM, _NONZERO
 
 @compiled
 def measure_rows(
-    events: Array, asked: Array, groups: Array, stride: int, difference: int, plan: Array, out: Array
+    events: Array, queries: Array, groups: Array, stride: int, difference: int, plan: Array, out: Array
 ) -> None:
-    """Fills a row of `out` for each of `asked`: a time, the row to fill, and the latest period to read.
+    """Fills a row of `out` for each of `queries`: a time, the row to fill, and the latest period to read.
 
-    A group is a range of `events` and a range of `asked`. A row of `plan` is a statistic, a column, a count of periods
-    and a number to skip. The plan's rows are sorted by column.
+    A group is a range of `events` and a range of `queries`. A row of `plan` is a statistic, a column, a count of
+    periods and a number to skip. The plan's rows are sorted by column.
     """
     values, scratch = np.empty((plan[:, 2] + plan[:, 3]).max()), np.empty(plan[:, 2].max())
     for group in groups:
         own = events[group[0] : group[1]]
         for row in range(group[2], group[3]):
-            moment, target, latest = asked[row, 0], int(asked[row, 1]), asked[row, 2]
-            if row > group[2] and moment == asked[row - 1, 0] and latest == asked[row - 1, 2]:
+            moment, target, latest = queries[row, 0], int(queries[row, 1]), queries[row, 2]
+            if row > group[2] and moment == queries[row - 1, 0] and latest == queries[row - 1, 2]:
                 for number in range(len(plan)):
-                    out[target, number] = out[int(asked[row - 1, 1]), number]
+                    out[target, number] = out[int(queries[row - 1, 1]), number]
                 continue
             end, found = _events_until(own, len(own), latest), 0
             for number in range(len(plan)):

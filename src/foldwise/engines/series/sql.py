@@ -26,7 +26,7 @@ _OVER_WINDOW = {
 }
 
 
-def measured(kernel: "SeriesKernel", query: "KernelQuery") -> str:
+def select_measures(kernel: "SeriesKernel", query: "KernelQuery") -> str:
     """The SELECT with a column for each measure."""
     arguments, selected, results = argument_list(kernel), ["seen.*"], []
     for number, measure in enumerate(kernel.measures):

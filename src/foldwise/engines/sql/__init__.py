@@ -34,9 +34,8 @@ def to_sql(
     query = Query(database, table, tables)
     columns: dict[str, Expr] = {}
     for start, end, output in program.layout:
-        for name, x in zip(
-            program.names[start:end], output.picks() if output.type is Type.BLOCK else [output], strict=True
-        ):
+        picked = output.picks() if output.type is Type.BLOCK else [output]
+        for name, x in zip(program.names[start:end], picked, strict=True):
             try:
                 column = query.lowering.indicator(x) if is_one_hot(output) else query.lowering.column(x)
             except Inexpressible as error:
@@ -67,7 +66,7 @@ def _check_width(program: Program, carried: int, dialect: Dialect, steps: Mappin
     width = carried + sum(map(width_of, program.outputs))
     if width > dialect.max_columns:
         widest = Counter(filter(None, steps.values())).most_common(1)
-        blamed = "".join(f" {count:,} of them come from {names}." for names, count in widest)
+        blamed = f" {widest[0][1]:,} of them come from {widest[0][0]}." if widest else ""
         raise FoldwiseError(
             f"The output has {width:,} columns, and {dialect.title} allows {dialect.max_columns:,}.{blamed} "
             "Pool levels with max_levels=, or use TargetEncode."

@@ -45,7 +45,8 @@ def _sqlite_steps(pattern: str) -> str:
             steps[first] |= {"after": len(steps), "blanks": "".join(step["ending"] for step in steps[first:])}
         elif bracket:
             kept = bracket == "("
-            steps += [] if kept else [{"characters": "", "least": 0, "most": 0, "kept": False, "ending": "|"}]
+            if not kept:  # the end of a group
+                steps.append({"characters": "", "least": 0, "most": 0, "kept": False, "ending": "|"})
         else:
             bounds = [int(bound) for bound in _REPEATS.get(repeat, repeat).strip("{}").split(",")]
             matched = "".join(re.findall(atom, string.printable)) or atom[-1]

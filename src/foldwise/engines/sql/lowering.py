@@ -36,7 +36,7 @@ from foldwise.program.values import TEXT, Floats, Levels, Plain, concatenate, pl
 INLINE_LEVELS = 32  # more than this are joined, not listed in a CASE
 _TERMS_A_SUM = 100  # parsers limit the depth of an expression
 _LAST_DIGITS = 1e-13  # the share by which two libraries' logarithms may differ
-_LACKING = {"hash": "hash text, as it has no MD5"}
+_UNSUPPORTED = {"hash": "hash text, as it has no MD5"}
 
 
 class Lowering:
@@ -45,7 +45,7 @@ class Lowering:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self._lowered: dict[Expr, Expr] = {}
-        self._failures: dict[Expr, tuple[Expr, ...]] = {}
+        self._failures: dict[Expr, tuple[Expr, ...]] = {}  # for each node, the conditions under which Python raises
 
     def column(self, output: Expr) -> Expr:
         """One output column, null wherever Python would raise."""
@@ -81,6 +81,7 @@ class Lowering:
         (self._lowered[node],) = rewrite([expanded], _simplified, set(args).__contains__)
 
     def _expanded(self, node: Expr) -> Expr:
+        """The node in terms of operations that the dialect has."""
         args, params = node.args, node.params
         match node.op:
             case "require":
@@ -111,12 +112,13 @@ class Lowering:
                 return local_time_by_lookup(args[0], params["zone"])
             case "kernel" if not hasattr(params["kernel"], "sql"):
                 raise Inexpressible("run this step's Python code", params["step"])
-            case op if op in _LACKING and op not in self.dialect.templates:
-                raise Inexpressible(_LACKING[op])
+            case op if op in _UNSUPPORTED and op not in self.dialect.templates:
+                raise Inexpressible(_UNSUPPORTED[op])
         return node
 
 
 def _simplified(node: Expr) -> Expr:
+    """The node with constants folded, lookups as `table` operations, and double negations removed."""
     if _is_constant(node):
         (value,) = pa.array(plain(Batch.of(open_frame([[0]]), {}).values([node])[0]), from_pandas=True).to_pylist()
         return Expr("literal", node.type, value=value)
@@ -128,9 +130,9 @@ def _simplified(node: Expr) -> Expr:
             return _table(position, node.params["values"], node.type)
         case "less", (table, bound) if table.op == "table" and bound.op == "literal":
             values, limit = table.params["values"], bound.params["value"]
-            if limit is not None and not np.isnan(values).any():
-                hit = _has_key(table, values < limit)
-                return node if hit is None else ~hit[0].fill_null(False) if hit[1] else hit[0].fill_null(False)
+            if limit is not None and not np.isnan(values).any() and (found := _key_test(table, values < limit)):
+                test, negated = found
+                return ~test.fill_null(False) if negated else test.fill_null(False)
         case "not", (negation,) if negation.op == "not":
             return negation.args[0]
     return node
@@ -171,10 +173,10 @@ def _cell(values: Floats, row: Expr, column: Expr) -> Expr:
     return cell
 
 
-def _has_key(table: Expr, wanted: Plain) -> tuple[Expr, bool] | None:
-    """A short test of the table's key that is true just where it finds a wanted value, or else just where it does not.
+def _key_test(table: Expr, wanted: Plain) -> tuple[Expr, bool] | None:
+    """A short test of whether a table's key finds one of the `wanted` values, and whether that test is negated.
 
-    The flag tells which, being true for the second.
+    It is negated where unseen keys find a wanted value, so lists the keys that do not. None if no test is short.
     """
     negated = bool(wanted[-1])
     rows = np.flatnonzero(wanted[:-1] != negated)
@@ -189,6 +191,7 @@ def _has_key(table: Expr, wanted: Plain) -> tuple[Expr, bool] | None:
 
 
 def _pick(block: Expr, index: int) -> Expr:
+    """One column of a block as an expression of its own."""
     if block.op == "columns":
         return _pick(block.args[0], int(block.params["indices"][index]))
     if block.op == "tree_ensemble":
@@ -200,8 +203,8 @@ def _pick(block: Expr, index: int) -> Expr:
         return Expr("pick", Type.NUMBER, (block,), index=index)
     column = literal(0)
     for position, value in entries_of(block):
-        hit = _has_key(position, position.params["values"] == index) if position.op == "table" else None
-        test, negated = hit or (position == index, False)
+        found = _key_test(position, position.params["values"] == index) if position.op == "table" else None
+        test, negated = found or (position == index, False)
         column = where(test, column, value) if negated else where(test, value, column)
     return column
 

@@ -50,8 +50,9 @@ class Query:
 
     def text(self, select: SqlNode) -> str:
         """The whole statement: the CTEs so far, and then this SELECT."""
-        stored = self.syntax.dialect.name == "sqlite" or None  # else it builds no index to join by
-        ctes = [_cte(lookup.name, lookup.select(self.syntax), stored) for lookup in self._lookups.values()]
+        # SQLite builds an index to join by only on a materialized table. Other databases choose for themselves.
+        materialized = True if self.syntax.dialect.name == "sqlite" else None
+        ctes = [_cte(lookup.name, lookup.select(self.syntax), materialized) for lookup in self._lookups.values()]
         ctes += [_cte(name, tree) for name, tree in self._ctes.items()]
         select.set("with_", exp.With(expressions=ctes) if ctes else None)
         return self.syntax.render(select)
@@ -66,7 +67,7 @@ class Query:
         """A name for a CTE that no table or other CTE has."""
         return unused(f"fw_{stem}", self._taken)
 
-    def of_levels(self, table: Expr) -> tuple[str, int]:
+    def add_levels(self, table: Expr) -> tuple[str, int]:
         """The name of the CTE that holds a `table` node's levels, and the number of its column of values."""
         levels = table.params["levels"]
         key = (id(levels), *map(id, table.args))
@@ -77,7 +78,7 @@ class Query:
         lookup.values.append((table.type, python_values(table.params["values"][:-1])))
         return lookup.name, len(lookup.values)
 
-    def of_kernel(self, kernel: Expr, table: str) -> str:
+    def add_kernel(self, kernel: Expr, table: str) -> str:
         """The name of a new CTE of a kernel's results for the rows of a table."""
         sql = kernel.params["kernel"].sql(KernelQuery(self, kernel, table))
         return self.add("joined", sqlglot.parse_one(sql, read="duckdb"))

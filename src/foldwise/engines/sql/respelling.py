@@ -18,7 +18,7 @@ from foldwise.program.operations import Type
 from foldwise.program.spellings import OUTER_SPACES, Spellings
 from foldwise.program.values import TEXT, Levels
 
-Cell = str | float | None
+TableValue = str | float | None
 _MOST_LISTED = 1_000  # more spellings than this are joined
 _MOST_REPLACES = 12  # nested calls that SQLite's parser has room for
 
@@ -49,7 +49,7 @@ def locate_by_key(node: Expr, lowered: Mapping[Expr, Expr]) -> Expr | None:
     return lookup(found, [*positions.values(), len(node.params["levels"])])
 
 
-def listed_by_key(syntax: Syntax, table: Expr, text: SqlNode, values: Sequence[Cell]) -> SqlNode | None:
+def listed_by_key(syntax: Syntax, table: Expr, text: SqlNode, values: Sequence[TableValue]) -> SqlNode | None:
     """A short table of respelled text, as a CASE of the raw `text` that ends in a lookup by key, if keys will do."""
     levels, spellings = table.params["levels"], table.args[0].params["spellings"]
     positions = _positions_by_key(spellings, levels)
@@ -141,7 +141,7 @@ def _key(syntax: Syntax, trimmed: SqlNode, spellings: Spellings) -> SqlNode:
 
 
 def _trimmed(syntax: Syntax, text: SqlNode) -> SqlNode:
-    """The spaces are written by number where they can be, since a reader could not see them."""
+    """The text without outer spaces. They are written by their codes, since a reader could not see them."""
     codes = [exp.Literal.number(ord(space)) for space in OUTER_SPACES]
     match syntax.dialect.name:
         case "sqlite":
@@ -154,7 +154,7 @@ def _trimmed(syntax: Syntax, text: SqlNode) -> SqlNode:
 
 
 def _trimmed_for_every_row(syntax: Syntax, text: SqlNode) -> SqlNode:
-    """DuckDB's TRIM takes many times longer than finding that ASCII text has nothing to trim."""
+    """As `_trimmed`, but DuckDB first rules out ASCII text with nothing to trim, which is many times quicker."""
     if syntax.dialect.name != "duckdb":
         return _trimmed(syntax, text)
     ends = [text.copy(), _call("RIGHT", text, exp.Literal.number(1))]
@@ -185,7 +185,7 @@ def _lowered(syntax: Syntax, text: SqlNode, keys: str) -> SqlNode:
     return lowered
 
 
-def _entry(syntax: Syntax, key: SqlNode, table: Mapping[str, Cell]) -> SqlNode:
+def _entry(syntax: Syntax, key: SqlNode, table: Mapping[str, TableValue]) -> SqlNode:
     """The key's entry in the table, or null. DuckDB and Spark would compute the key again for each WHEN of a CASE."""
     keys, levels = list(map(syntax.text, table)), list(map(syntax.constant, table.values()))
     match syntax.dialect.name:

@@ -13,7 +13,7 @@ from foldwise.program.names import unused
 
 SOURCE = "source"  # the alias of the table that is read
 _JOINS_A_STAGE = 30  # SQLite joins at most 64 tables, counting those of the stages that it merges
-_MOST_PASTED = 2_000  # nodes that a planner may make by pasting one value into its uses
+_MOST_INLINED = 2_000  # nodes that a planner may make by pasting one value into its uses
 _SLOW = (exp.Subquery, exp.ArrayToString, exp.RegexpCount, exp.RegexpLike, exp.MD5, exp.Translate, exp.Extract)
 _STEM_LENGTH = 40  # leaves room for a suffix within PostgreSQL's 63 bytes
 
@@ -74,7 +74,7 @@ class Stages:
             for listed, source, stage in zip(reversed(columns), sources, [*self._stages, _Stage()], strict=True)
         ]
         if self.syntax.dialect.inlines:
-            self._fence(selects, uses)
+            self._stop_inlining(selects, uses)
         return selects
 
     def __len__(self) -> int:
@@ -89,7 +89,7 @@ class Stages:
             )
         return exp.Select(expressions=[*carried, *columns], from_=exp.From(this=source), joins=joins)
 
-    def _fence(self, selects: Sequence[exp.Select], uses: Mapping[str, int]) -> None:
+    def _stop_inlining(self, selects: Sequence[exp.Select], uses: Mapping[str, int]) -> None:
         """Adds OFFSET 0 where a planner's pasting could grow exponentially. It stops filters too, so is rare."""
         pasted: dict[str, int] = {}
         joins = 0
@@ -97,7 +97,9 @@ class Stages:
             for name, tree in stage.values.items():
                 pasted[name] = _cost(tree) + sum(pasted.get(read, 1) for read in self._reads(tree))
             joins += len(stage.joins)
-            if joins >= _JOINS_A_STAGE or any(pasted[name] * (uses[name] - 1) >= _MOST_PASTED for name in stage.values):
+            if joins >= _JOINS_A_STAGE or any(
+                pasted[name] * (uses[name] - 1) >= _MOST_INLINED for name in stage.values
+            ):
                 if self.syntax.dialect.name == "sqlite":
                     select.limit(-1, copy=False)
                 select.offset(0, copy=False)
@@ -119,4 +121,4 @@ class Stages:
 
 def _cost(tree: SqlNode) -> int:
     """The cost of pasting a value. Slow work, such as matching a pattern, is never worth pasting twice."""
-    return _MOST_PASTED if tree.meta.get("slow") or tree.find(*_SLOW) else sum(1 for _ in tree.walk())
+    return _MOST_INLINED if tree.meta.get("slow") or tree.find(*_SLOW) else sum(1 for _ in tree.walk())

@@ -30,12 +30,7 @@ def lowered_trees(ensemble: TreeEnsemble, columns: Sequence[Expr], output: int) 
         raise Inexpressible(
             f"hold trees of {splits:,} splits in one query, as the limit is {MOST_SPLITS:,}. Fit fewer or smaller trees"
         )
-    args = tuple(
-        x
-        if math.isnan(least)
-        else where((x.retyped(Type.NUMBER) >= least) & (x.retyped(Type.NUMBER) <= greatest), None, x)
-        for x, (least, greatest) in zip(columns, ensemble.null_ranges.tolist(), strict=True)
-    )
+    args = tuple(_null_within(x, *bounds) for x, bounds in zip(columns, ensemble.null_ranges.tolist(), strict=True))
     offsets = output - ensemble.tree_outputs
     trees = np.flatnonzero((offsets >= 0) & (offsets < width)).tolist()
     return [
@@ -49,6 +44,14 @@ def lowered_trees(ensemble: TreeEnsemble, columns: Sequence[Expr], output: int) 
         )
         for start in range(0, len(trees), _TREES_A_COLUMN)
     ]
+
+
+def _null_within(x: Expr, least: float, greatest: float) -> Expr:
+    """The column, with null for the range of values that the trees take as missing, if there is one."""
+    if math.isnan(least):
+        return x
+    number = x.retyped(Type.NUMBER)
+    return where((number >= least) & (number <= greatest), None, x)
 
 
 class TreeWriter:

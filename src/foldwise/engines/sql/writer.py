@@ -32,10 +32,10 @@ _SUFFIXES = {
 class Joins(Protocol):
     """The maker of CTEs to join, with the key columns a0, a1, ... and the value columns v0, v1, ..."""
 
-    def of_levels(self, table: Expr) -> tuple[str, int]:
+    def add_levels(self, table: Expr) -> tuple[str, int]:
         """The name of a CTE of the levels, and the number of the table's value column. Column v0 is never null."""
 
-    def of_kernel(self, kernel: Expr, table: str) -> str:
+    def add_kernel(self, kernel: Expr, table: str) -> str:
         """The name of a CTE of a kernel's results for the rows of a table."""
 
 
@@ -45,7 +45,7 @@ class SqlWriter:
     def __init__(self, stages: Stages, joins: Joins) -> None:
         self.stages, self.joins = stages, joins
         self.syntax, self.dialect = stages.syntax, stages.syntax.dialect
-        self._trees: dict[Expr, SqlNode] = {}
+        self._sql: dict[Expr, SqlNode] = {}
         self._depths: dict[Expr, int] = {}
         self._sizes: dict[Expr, Magnitude] = {}
         self._joined: set[str] = set()
@@ -58,7 +58,7 @@ class SqlWriter:
         for node in order:
             size = magnitude(node, [self._sizes[x] for x in node.args])
             self._sizes[node] = size.guarded()
-            self._trees[node] = self._tree(node, size)
+            self._sql[node] = self._sql_of(node, size)
             self._depths[node] = 1 + max((self._depths[x] for x in node.args), default=0)
             if node.op == "input" or uses[node] > 1 or self._depths[node] >= _DEEPEST:
                 self._name(node)
@@ -69,7 +69,7 @@ class SqlWriter:
             self._name(node)
         if node.op == "literal" and node.params["value"] is not None:
             return self.syntax.constant(node.params["value"])
-        tree = self._trees[node]
+        tree = self._sql[node]
         return self.syntax.fill("as number", tree) if node.type is Type.BOOLEAN else tree.copy()
 
     def typed(self, node: Expr, repeated: bool = False) -> SqlNode:
@@ -86,9 +86,10 @@ class SqlWriter:
         return self.syntax.fill(template, self.typed(node, self.syntax.mentions(template)["a"] > 1))
 
     def _name(self, node: Expr) -> None:
-        tree = self._trees[node]
+        """Makes the node a column of a stage, so that its uses do not repeat its SQL."""
+        tree = self._sql[node]
         if node.op != "literal" and node.type is not Type.BLOCK and not isinstance(tree, exp.Column):
-            self._trees[node] = self._named(tree, node)
+            self._sql[node] = self._named(tree, node)
         self._depths[node] = 0
 
     def _named(self, tree: SqlNode, node: Expr) -> SqlNode:
@@ -99,31 +100,36 @@ class SqlWriter:
             return self.syntax.fill("as boolean", self.syntax.fill("as double", tree))
         return self.syntax.fill("as text" if type is Type.TEXT else "as double", tree)
 
-    def _tree(self, node: Expr, size: Magnitude) -> SqlNode:
+    def _input(self, node: Expr) -> SqlNode:
+        column = node.params["column"]
+        template = "read durations" if column.seconds else f"read {node.type}"
+        if column.float32 and "read float32" in self.dialect.templates:
+            template = "read float32"
+        if template not in self.dialect.templates:
+            raise Inexpressible(f"read the durations in {node.named}")
+        return self.syntax.fill(template, exp.column(self.syntax.identifier(column.name), SOURCE))
+
+    def _sql_of(self, node: Expr, size: Magnitude) -> SqlNode:
+        """The SQL of a node whose arguments have been written."""
         args, params = node.args, node.params
         match node.op:
             case "input":
-                column = exp.column(self.syntax.identifier(params["column"].name), SOURCE)
-                template = "read durations" if params["column"].seconds else f"read {node.type}"
-                if params["column"].float32 and "read float32" in self.dialect.templates:
-                    template = "read float32"
-                if template not in self.syntax.dialect.templates:
-                    raise Inexpressible(f"read the durations in {node.named}")
-                return self.syntax.fill(template, column)
+                return self._input(node)
             case "literal" if node.type is Type.BOOLEAN and params["value"] is not None:
                 return exp.Boolean(this=bool(params["value"]))
             case "literal":
                 return self._cast(self.syntax.constant(params["value"]), node.type)
             case "retype":
-                return self._from_number(self.typed(args[0]), node)
+                number = self.typed(args[0])
+                return self.syntax.fill("as boolean", number) if node.type is Type.BOOLEAN else number
             case "add" | "subtract" | "multiply" | "divide" | "power":
                 return self._arithmetic(node, size)
             case "sum":
                 return self._sum(node, size)
             case "indicator" | "certain indicator":
-                return self.syntax.fill(node.op, self._trees[args[0]])
+                return self.syntax.fill(node.op, self._sql[args[0]])
             case "any":
-                return chain(exp.Or, [self._trees[x].copy() for x in args])
+                return chain(exp.Or, [self._sql[x].copy() for x in args])
             case "in":
                 keys = [self.syntax.constant(key) for key in params["keys"]]
                 key = self.value(args[0])
@@ -132,18 +138,20 @@ class SqlWriter:
                 parts = [part for x in args for part in (self.syntax.text(params["separator"]), self.value(x))]
                 return chain(exp.DPipe, parts[1:])
             case "bucket":
-                return self._cast(cases.bucket_case(self.syntax, self.value(args[0], True), params["edges"]), node.type)
+                return self._cast(
+                    cases.bucket_case(self.syntax, self.value(args[0], repeated=True), params["edges"]), node.type
+                )
             case "table":
                 return self._listed(node) if len(params["levels"]) <= INLINE_LEVELS else self._looked_up(node)
             case "kernel":
-                name = self._join(self.joins.of_kernel(node, self.stages.table), args, [True] * len(args))
+                name = self._join(self.joins.add_kernel(node, self.stages.table), args, [True] * len(args))
                 return exp.to_identifier(name) if node.type is Type.BLOCK else self._kernel_column(name, 0, node)
             case "trees":
                 return self._named(self._tree_writer(node).sum(params["roots"], params["output"]), node)
             case "pick":
-                return self._kernel_column(self._trees[args[0]].name, params["index"], node)
+                return self._kernel_column(self._sql[args[0]].name, params["index"], node)
             case "respell" | "spelling key" | "trimmed":
-                return write_respelling(self.syntax, node, self.value(args[0], True))
+                return write_respelling(self.syntax, node, self.value(args[0], repeated=True))
             case "date_part":
                 return self._filled(params["part"], node)
             case "slice":
@@ -153,6 +161,7 @@ class SqlWriter:
         return self._filled(node.op, node, **params)
 
     def _filled(self, template: str, node: Expr, **params: Any) -> SqlNode:
+        """A template around the node's arguments. One that it uses twice is named first."""
         mentions = self.syntax.mentions(template)
         logical = node.op in OPERATIONS and OPERATIONS[node.op].logical
         args = []
@@ -160,7 +169,7 @@ class SqlWriter:
             if mentions[blank] > 1:
                 self._name(x)
             as_boolean = logical and (node.type is Type.BOOLEAN or (node.op, blank) == ("where", "a"))
-            args.append(self._trees[x] if as_boolean and x.type is Type.BOOLEAN else self.value(x))
+            args.append(self._sql[x] if as_boolean and x.type is Type.BOOLEAN else self.value(x))
         constants = {
             name: exp.Literal.number(value) if isinstance(value, int) else self.syntax.constant(value)
             for name, value in params.items()
@@ -170,10 +179,8 @@ class SqlWriter:
             return tree if node.type is Type.TEXT else self._cast(tree, node.type)
         return tree
 
-    def _from_number(self, tree: SqlNode, node: Expr) -> SqlNode:
-        return self.syntax.fill("as boolean", tree) if node.type is Type.BOOLEAN else tree
-
     def _arithmetic(self, node: Expr, size: Magnitude) -> SqlNode:
+        """An operation on two numbers, guarded only if its result may be out of a double's range."""
         left, right = node.args
         factor = right.params["value"] if right.op == "literal" else None
         guarded = size.overflows or (size.underflows and self.dialect.raises_out_of_range)
@@ -182,19 +189,19 @@ class SqlWriter:
             template, limits = f"{node.op} within", _limits(node.op, abs(factor))
         args = [self.value(left, guarded), self.value(right, guarded)]
         if node.op == "divide" and not factor:
-            args[1] = self.syntax.fill("nonzero", self.typed(right, True))
+            args[1] = self.syntax.fill("nonzero", self.typed(right, repeated=True))
         return self.syntax.fill(template, *args, **{name: self.syntax.constant(x) for name, x in limits.items()})
 
     def _sum(self, node: Expr, size: Magnitude) -> SqlNode:
-        share = LARGEST / (len(node.args) + 1)
-        foreseen = size.overflows and self.dialect.raises_out_of_range
-        large = [x for x in node.args if foreseen and self._sizes[x].most > share]
-        sizes = [self.syntax.fill("abs", self.typed(x, True)) for x in large]
+        """A sum that is null where it would overflow. A database that raises then must test the terms first."""
+        limit = LARGEST / (len(node.args) + 1)
+        tests_first = size.overflows and self.dialect.raises_out_of_range
+        large = [x for x in node.args if tests_first and self._sizes[x].most > limit]
+        sizes = [self.syntax.fill("abs", self.typed(x, repeated=True)) for x in large]
         total = chain(exp.Add, [self.typed(node.args[0]), *map(self.value, node.args[1:])])
         if sizes:
-            safe = chain(
-                exp.LTE, [exp.func("GREATEST", *sizes, dialect=self.dialect.name), self.syntax.constant(share)]
-            )
+            greatest = exp.func("GREATEST", *sizes, dialect=self.dialect.name)
+            safe = chain(exp.LTE, [greatest, self.syntax.constant(limit)])
             return exp.Case(ifs=[exp.If(this=safe, true=total)])
         return self.syntax.fill("finite", self._named(total, node)) if size.overflows else total
 
@@ -206,16 +213,18 @@ class SqlWriter:
         return self._tree_writers[key]
 
     def _listed(self, node: Expr) -> SqlNode:
+        """A short `table` as a CASE."""
         if [x.op for x in node.args] == ["respell"]:
-            text, values = self.value(node.args[0].args[0], True), python_values(node.params["values"])
+            text, values = self.value(node.args[0].args[0], repeated=True), python_values(node.params["values"])
             if (by_key := listed_by_key(self.syntax, node, text, values)) is not None:
                 return self._cast(by_key, node.type)
-        keys = [self.value(x, True) for x in node.args]
+        keys = [self.value(x, repeated=True) for x in node.args]
         tree = cases.levels_case(self.syntax, keys, node.params["levels"].keys, python_values(node.params["values"]))
         return tree if isinstance(tree, exp.Case) and node.type is Type.TEXT else self._cast(tree, node.type)
 
     def _looked_up(self, node: Expr) -> SqlNode:
-        name, number = self.joins.of_levels(node)
+        """A long `table` as a join."""
+        name, number = self.joins.add_levels(node)
         self._join(name, node.args, [None in python_values(column) for column in node.params["levels"].columns])
         *values, last = python_values(node.params["values"])
         found, default = exp.column(f"v{number}", name), self.syntax.constant(last)
@@ -231,12 +240,10 @@ class SqlWriter:
     def _join(self, name: str, keys: Sequence[Expr], nullable: Sequence[bool]) -> str:
         if name not in self._joined:
             self._joined.add(name)
-            tests = [
-                self.syntax.fill(
-                    "same" if with_null else "equal", self.typed(key, True), exp.column(f"a{number}", name)
-                )
-                for number, (key, with_null) in enumerate(zip(keys, nullable, strict=True))
-            ]
+            tests = []
+            for number, (key, matches_null) in enumerate(zip(keys, nullable, strict=True)):
+                sides = self.typed(key, repeated=True), exp.column(f"a{number}", name)
+                tests.append(self.syntax.fill("same" if matches_null else "equal", *sides))
             self.stages.join(name, chain(exp.And, tests))
         return name
 

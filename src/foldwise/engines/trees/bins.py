@@ -5,12 +5,12 @@ null, and any other value is in bin 1 plus the number of edges below it.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from foldwise.program.trees import LEAF, Flags, Indices, TreeEnsemble
-from foldwise.program.values import Floats
+from foldwise.program.values import Floats, Positions
 
 # The fields of a row of `BinnedTrees.splits`.
 COLUMN, FIRST, LAST, RIGHT, LEFT = range(5)
@@ -36,7 +36,7 @@ class BinnedTrees:
 
     @classmethod
     def of(cls, ensemble: TreeEnsemble) -> Self:
-        """Cuts at each threshold, and on both sides of each category."""
+        """The ensemble's bins, cut at each threshold and on both sides of each category."""
         numeric = np.flatnonzero((ensemble.left != LEAF) & ~np.isnan(ensemble.thresholds))
         categories, owners = ensemble.categories.astype(np.float64), ensemble.category_nodes
         cuts = np.concatenate([ensemble.thresholds[numeric], categories, np.nextafter(categories, -np.inf)])
@@ -59,12 +59,12 @@ class BinnedTrees:
         sets[(splits[owners, FIRST] + category_bins)[~is_one_bin[owners]]] = True
         return cls(edges, starts, splits, sets)
 
-    def bins_of(self, column: int, values: Floats) -> Any:
+    def bins_of(self, column: int, values: Floats) -> Positions:
         """The bin of each of a column's values."""
         edges = self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
         return np.where(np.isnan(values), 0, edges.searchsorted(values) + 1)
 
-    def runs(self, nodes: Any) -> tuple[Any, Flags]:
+    def runs(self, nodes: Positions) -> tuple[Positions, Flags]:
         """Cuts a column's bins into runs that some splits on it treat alike.
 
         Gives the length of each run, and for each split whether each run goes left.
@@ -80,7 +80,7 @@ class BinnedTrees:
         return np.diff(bins[differs], append=count), goes_left[:, differs]
 
 
-def _edges(cuts: Floats, columns: Indices, ensemble: TreeEnsemble) -> tuple[Floats, Indices, Any]:
+def _edges(cuts: Floats, columns: Indices, ensemble: TreeEnsemble) -> tuple[Floats, Indices, Indices]:
     """The distinct cuts of each column, where each column's start, and the last bin at or below each cut."""
     by_column = np.argsort(columns, kind="stable")
     ends = np.bincount(columns, minlength=ensemble.column_count).cumsum()

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.program.trees import LEAF, TreeEnsemble
-from foldwise.program.values import Floats
+from foldwise.program.trees import LEAF, Flags, TreeEnsemble
+from foldwise.program.values import Floats, Positions
 
 _WALKS_AT_ONCE = 2**15  # pairs of a row and a tree, few enough to stay in cache
 _MOST_NESTED_NODES = 200_000  # beyond this, making Python objects of the nodes would delay the first row
-_CATEGORY_LIMIT = 2**31
+_CATEGORY_LIMIT = 2**31  # above every category, so that a node and a category make one key
 
 
 class Interpreter:
@@ -41,7 +41,7 @@ class Interpreter:
                 while node.__class__ is tuple:
                     column, threshold, left, right, if_null, categories = node
                     value = values[column]
-                    if categories is None:
+                    if categories is None:  # a null fails every comparison
                         node = left if value <= threshold else right if value > threshold else if_null
                     else:
                         node = left if value in categories else right if value == value else if_null
@@ -49,7 +49,7 @@ class Interpreter:
             scores.append(score)
         return scores
 
-    def _leaves(self, columns: Floats) -> Any:
+    def _leaves(self, columns: Floats) -> Positions:
         """The leaf that each tree gives each row. All of them take each step down together."""
         ensemble, height = self.ensemble, columns.shape[1]
         flat = columns.ravel()
@@ -57,10 +57,8 @@ class Interpreter:
         (walking,) = (ensemble.left[leaves] != LEAF).nonzero()
         nodes, rows = leaves[walking], walking % height
         while len(nodes):
-            values, thresholds = (
-                flat.take(ensemble.columns.take(nodes) * height + rows),
-                ensemble.thresholds.take(nodes),
-            )
+            values = flat.take(ensemble.columns.take(nodes) * height + rows)
+            thresholds = ensemble.thresholds.take(nodes)
             goes_left = values <= thresholds
             if len(ensemble.categories):
                 (by_category,) = np.isnan(thresholds).nonzero()
@@ -72,21 +70,21 @@ class Interpreter:
             walking, nodes, rows = walking.take(going_on), nodes.take(going_on), rows.take(going_on)
         return leaves.reshape(-1, height)
 
-    def _are_members(self, nodes: Any, values: Floats) -> Any:
+    def _are_members(self, nodes: Positions, values: Floats) -> Flags:
         is_category = (values >= 0) & (values < _CATEGORY_LIMIT) & (values == np.floor(values))
         keys = nodes * _CATEGORY_LIMIT + np.where(is_category, values, 0).astype(np.int64)
         return is_category & (self._member_keys.take(self._member_keys.searchsorted(keys), mode="clip") == keys)
 
     @cached_property
-    def _member_keys(self) -> Any:
+    def _member_keys(self) -> Positions:
         return np.sort(self.ensemble.category_nodes.astype(np.int64) * _CATEGORY_LIMIT + self.ensemble.categories)
 
     @cached_property
-    def _children(self) -> Any:
+    def _children(self) -> Positions:
         return np.stack([self.ensemble.right, self.ensemble.left], axis=1, dtype=np.int64).ravel()
 
     @cached_property
-    def _terms(self) -> list[tuple[Any, Any]]:
+    def _terms(self) -> list[tuple[Positions, Positions]]:
         """For each score, the trees that add to it, and which of its leaves' values each adds."""
         ensemble = self.ensemble
         offsets = np.arange(len(ensemble.baseline))[:, None] - ensemble.tree_outputs
@@ -104,13 +102,7 @@ class Interpreter:
         for node, column, threshold, left, right, null_left in zip(
             splits.tolist(), *(array[splits].tolist() for array in arrays), strict=True
         ):
-            nodes[node] = (
-                column,
-                threshold,
-                nodes[left],
-                nodes[right],
-                nodes[left if null_left else right],
-                sets.get(node),
-            )
+            if_null = nodes[left if null_left else right]
+            nodes[node] = (column, threshold, nodes[left], nodes[right], if_null, sets.get(node))
         roots = [[nodes[tree] for tree in trees.tolist()] for trees, _ in self._terms]
         return list(zip(ensemble.baseline.tolist(), roots, strict=True))

@@ -5,13 +5,14 @@ which clears the leaves on the side of every split that the bin does not take. A
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import numpy.typing as npt
 
 from foldwise.engines.trees.bins import BinnedTrees
 from foldwise.program.trees import LEAF, Indices, TreeEnsemble
-from foldwise.program.values import Floats
+from foldwise.program.values import Floats, Positions
 
 GROUP_BYTES = 256  # of the words that are worked on together, which fit in a few vector registers
 # Past either of these, combining the masks takes longer than walking the trees.
@@ -21,6 +22,8 @@ _MOST_READS_A_TREE = 7
 _MOST_NODES = 1_000_000
 _MOST_BIN_ROWS = 2**23
 _ROWS_AT_ONCE = 1024  # in NumPy, so that the words stay in cache
+Words = npt.NDArray[np.unsignedinteger]  # of 32 or 64 bits, one for each leaf
+
 # The fields of a row of `LeafMasks.groups`.
 OUTPUT, WORDS, FIRST_READ, END_READ = range(4)
 
@@ -40,7 +43,7 @@ class LeafMasks:
     groups: Indices
     reads: Indices
     bin_rows: Indices
-    masks: Any
+    masks: Words
     leaf_values: Floats
 
     @classmethod
@@ -48,7 +51,7 @@ class LeafMasks:
         """The masks, or None for trees that are better walked: very large ones, or those that read many columns."""
         if not ensemble.tree_count < len(ensemble.left) <= _MOST_NODES or ensemble.values.shape[1] > 1:
             return None
-        words = _Words(ensemble)
+        words = _WordLayout(ensemble)
         if len(words.group) > _MOST_WORDS_A_TREE * ensemble.tree_count:
             return None
         splits, word = words.splits()
@@ -79,7 +82,7 @@ class LeafMasks:
             leaf_values=words.leaf_values(),
         )
 
-    def add_leaves(self, bins: Any, scores: Floats) -> None:
+    def add_leaves(self, bins: Positions, scores: Floats) -> None:
         """Adds each row's leaves to its scores, in NumPy. Both arrays hold their columns one after another."""
         _, group_size, values_a_word = self.leaf_values.shape
         first_values = np.arange(group_size) * values_a_word
@@ -95,7 +98,7 @@ class LeafMasks:
                     total += leaves
 
 
-class _Words:
+class _WordLayout:
     """Which bit of which word each leaf is, and which place in which group each word has.
 
     Bits are numbered through all the words. Those after a tree's last leaf are never cleared, and are worth zero.
@@ -125,16 +128,16 @@ class _Words:
             self.group[words] = numbers + len(self.outputs)
             self.outputs += [output] * (numbers[-1] + 1)
 
-    def splits(self) -> tuple[Any, Any]:
+    def splits(self) -> tuple[Positions, Positions]:
         """Each pair of a split and a word that holds some of its leaves."""
         splits = np.flatnonzero(self._ensemble.left != LEAF)
         first = self._first_bit[splits] // self.bits
         counts = (self._first_bit[splits] + self._ensemble.leaf_counts[splits] - 1) // self.bits - first + 1
         return splits.repeat(counts), np.arange(counts.sum()) + (first - (counts.cumsum() - counts)).repeat(counts)
 
-    def leaves_below(self, nodes: Any, words: Any) -> Any:
+    def leaves_below(self, nodes: Indices, words: Positions) -> Words:
         """For each pair of a node and a word, the word's bits that are the node's leaves."""
-        lowest_bits = np.array([2**count - 1 for count in range(self.bits + 1)], self.dtype)
+        lowest_bits: Words = np.array([2**count - 1 for count in range(self.bits + 1)], self.dtype)
         start = self._first_bit[nodes] - words * self.bits
         end = start + self._ensemble.leaf_counts[nodes]
         return lowest_bits.take(end, mode="clip") & ~lowest_bits.take(start, mode="clip")
@@ -148,7 +151,7 @@ class _Words:
         return values
 
 
-def _aligned(parts: list[Any]) -> Any:
+def _aligned(parts: list[Words]) -> Words:
     """The parts as one matrix, placed so that no row straddles more cache lines than it must."""
     size = sum(map(len, parts)) * GROUP_BYTES
     memory = np.empty(size + GROUP_BYTES, np.uint8)

@@ -30,6 +30,8 @@ _NUMPY_STEP = 6e-9  # one row down one split
 _PYTHON_STEP = 3e-8
 _NUMPY_MASKS_A_WORD = 5e-9
 
+_IMBALANCE = 1.3  # how many times deeper a row goes than it would in balanced trees
+
 _CHUNK_ROWS = 4096  # enough to repay bringing a large tree into cache
 _CHUNK_CELLS = 2**19  # bounds the memory of a chunk of a wide, sparse block
 _LEAST_THREADED_WALKS = 500_000  # pairs of a row and a tree
@@ -105,10 +107,8 @@ class TreeScorer:
         """The way to score this many rows, after counting what they would cost without more setting up."""
         ensemble, seconds = self.ensemble, height * self._steps * step_seconds
         self._seconds_without_tables += seconds
-        if (
-            self._seconds_without_tables
-            < _TABLES_A_NODE * len(ensemble.left) + _TABLES_A_COLUMN * ensemble.column_count
-        ):
+        seconds_to_build_tables = _TABLES_A_NODE * len(ensemble.left) + _TABLES_A_COLUMN * ensemble.column_count
+        if self._seconds_without_tables < seconds_to_build_tables:
             return self._interpreter.add_leaves
         masks = self._masks if height > 1 else None
         if masks is not None:
@@ -133,9 +133,9 @@ class TreeScorer:
 
     @cached_property
     def _steps(self) -> float:
-        """About how many splits a row meets. Trees are seldom balanced, so it is more than the logarithm."""
+        """About how many splits a row meets."""
         trees = self.ensemble.tree_count
-        return trees * float(np.log2(len(self.ensemble.left) / trees + 1)) * 1.3
+        return trees * float(np.log2(len(self.ensemble.left) / trees + 1)) * _IMBALANCE
 
     @cached_property
     def _binned(self) -> BinnedTrees:
