@@ -13,6 +13,7 @@ import xlsxwriter
 from hypothesis import given, strategies as st
 from polars.testing import assert_frame_equal
 
+import foldwise as fw
 from foldwise.errors import FoldwiseError, for_commands
 from foldwise.io import ReadOptions, Spelling, match_column, read_table, read_with_spelling
 from tests.tables import ROOT, real_table
@@ -274,3 +275,8 @@ def test_a_real_table_survives_a_continental_export(tmp_path, name):
     table.write_csv(tmp_path / "t.csv", separator=";", decimal_comma=True, include_bom=True, line_terminator="\r\n")
     found = read_table(tmp_path / "t.csv")
     assert_frame_equal(found.cast(table.schema), table)
+
+
+def test_a_number_may_be_given_as_the_missing_value(tmp_path):
+    (tmp_path / "rows.csv").write_text("name,age\na,30\nb,-999\n")
+    assert fw.read(tmp_path / "rows.csv", missing=-999)["age"].to_list() == [30, None]

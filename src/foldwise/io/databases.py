@@ -70,9 +70,9 @@ class DatabaseTable:
         if wanted is not None and _QUERY.match(wanted):
             return f"SELECT * FROM (\n{wanted.strip().rstrip(';')}\n) AS selected"
         spellings = {table: (table[1], ".".join(table)) for table in tables}
-        found = [table for table, names in spellings.items() if wanted is None or wanted in names] or [
-            table for table, names in spellings.items() if (wanted or "").lower() in map(str.lower, names)
-        ]
+        found = [table for table, names in spellings.items() if wanted is None or wanted in names]
+        if wanted and not found:
+            found = [table for table, names in spellings.items() if wanted.lower() in map(str.lower, names)]
         if len(found) == 1:
             return "SELECT * FROM " + ".".join('"' + part.replace('"', '""') + '"' for part in found[0])
         if not tables:
@@ -155,7 +155,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _sqlite_column(name: str, values: Sequence[object], number_cells: dict[str, set[str]]) -> pl.Series:
-    """In SQLite each value has a type of its own, as a workbook's cell has."""
+    """A column from values that each have a type of their own, as a workbook's cells do. Mixed ones become text."""
     types = set(map(type, values)) - {type(None)}
     if len(types) <= 1:
         return pl.Series(name, values)

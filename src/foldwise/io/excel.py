@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 _LARGEST_EXACT_INTEGER = 2**53
-_DATE_CELL = r"^\d{4}-\d\d-\d\d \d\d:"
+_DATE_CELL = r"^\d{4}-\d\d-\d\d \d\d:"  # how the library writes one as text
+# A number in a column is taken for a date if this share of the cells are dates, and it is this near to them.
 _LEAST_DATE_SHARE = 0.25
 _NEAR = timedelta(days=366)
 
@@ -63,7 +64,7 @@ def _chosen_sheet(workbook: "ExcelReader", wanted: str | None) -> tuple[str, pl.
     """The sheet asked for, or else the visible one that holds more than a column of notes."""
     names = workbook.sheet_names
     if wanted is not None and wanted not in names:
-        raise FoldwiseError(f"It has no sheet {wanted!r}.{did_you_mean(wanted, names)}")
+        raise FoldwiseError(f"It has no sheet named {wanted!r}.{did_you_mean(str(wanted), names)}")
     if wanted is not None or len(names) == 1:
         return wanted or names[0], _cells(workbook, wanted or names[0], dtypes="string")
     visible = [name for name in names if workbook.load_sheet(name, n_rows=0).visible == "visible"] or names
@@ -92,7 +93,7 @@ def _numbers(text: pl.Series) -> pl.Series:
 
 
 def _with_serials_as_dates(text: pl.Series, as_dates: pl.Series) -> pl.Series:
-    """A cell that has lost its date format shows a number such as 45322. The date cells around it say what it is."""
+    """The text with dates for numbers such as 45322, which a cell among dates shows once it has lost its format."""
     dated = as_dates.filter(text.str.contains(_DATE_CELL)).drop_nulls().sort()
     if dated.is_empty() or len(dated) < _LEAST_DATE_SHARE * text.count():
         return text
@@ -101,11 +102,12 @@ def _with_serials_as_dates(text: pl.Series, as_dates: pl.Series) -> pl.Series:
 
 
 def _in_full_precision(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The reader rounds a number to nine decimals when it shares a column with text."""
+    """The text with every digit of its numbers, which the library rounds to nine decimals in a mixed column."""
     return numbers.cast(pl.String).zip_with((_numbers(text) != numbers).fill_null(False), text).alias(text.name)
 
 
 def _column(typed: pl.Series, text: pl.Series) -> pl.Series:
+    """A column in its cells' own type, with whole numbers as integers, or as text if they have several types."""
     if typed.dtype in (pl.String, pl.Null):
         return text
     if typed.dtype.is_float() and ((typed == typed.round()) & (typed.abs() < _LARGEST_EXACT_INTEGER)).all():

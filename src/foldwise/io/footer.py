@@ -57,6 +57,7 @@ def without_footer(
 
 
 def _trimmed(batch: pl.DataFrame, label_columns: Collection[str] | None, notes: list[str]) -> pl.DataFrame:
+    """The last batch without the totals and remarks at its end."""
     end = batch.height
     dropped: list[str] = []
     for position in range(batch.height - 1, max(0, batch.height - _FOOTER_ROWS), -1):
@@ -76,6 +77,7 @@ def _trimmed(batch: pl.DataFrame, label_columns: Collection[str] | None, notes: 
 
 
 def _is_remark(row: dict[str, str], above: pl.DataFrame, label_columns: Collection[str] | None) -> bool:
+    """Whether a row's filled cells are a remark, judged against the rows above it."""
     name, text = next(iter(row.items()))
     if len(row) > 1 and (len(row) == above.width or not _NOTE.match(text)):
         return False

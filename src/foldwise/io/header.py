@@ -20,7 +20,7 @@ _MOST_EXTRA_ROWS = 2
 # Below a header row, a column of numbers may still have a few slips.
 _VALUE_SHARE = 0.9
 _WORD = re.compile(r"[^\W\d]{3}")
-_YEARS = range(1900, 2100)
+_YEARS = range(1900, 2100)  # which may be the names of columns
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
 # A value may also carry a sign, a currency or a unit, and may be a slip such as "<5".
 _STARTS_AS_VALUE = re.compile(r"\W{0,3}\d|[-+]?inf", re.IGNORECASE)
@@ -142,26 +142,11 @@ def lacks_a_first_name(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> int:
-    for position, row in enumerate(rows if expected else ()):
-        if len(expected.intersection(map(name_key, filled(row)))) > len(expected) / 2:
+    """The position of the first row that holds most of the expected names, or else of the first wide one."""
+    for position, row in enumerate(rows):
+        if expected and len(expected.intersection(map(name_key, filled(row)))) > len(expected) / 2:
             return position
-    counts = [len(filled(row)) for row in rows]
-    # The second widest, so that one overlong row does not make the header look like a title.
-    width = sorted(counts)[-2] if sum(map(bool, counts)) > 3 else max(counts)
-    wide_enough = [
-        position
-        for position, (row, count) in enumerate(zip(rows, counts, strict=True))
-        if count >= width or count > max(2, width / 2) or (count == width - 1 > 0 and not row[0])
-    ]
-    # A note that stands apart is not the header if it is narrower than the table, or is a label such as "Date:".
-    position = next(
-        (
-            position
-            for position in wide_enough[:-1]
-            if counts[position + 1] or (counts[position] >= width and not filled(rows[position])[0].endswith(":"))
-        ),
-        wide_enough[-1],
-    )
+    position = _first_wide_row(rows)
     if position + 1 < len(rows) and _looks_like_data(rows[position], rows[position + 1]):
         raise FoldwiseError(
             f"Row {position + 1} looks like data, not column names: {listed(filled(rows[position]), 4)}. "
@@ -174,7 +159,26 @@ def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> int:
     return position
 
 
+def _first_wide_row(rows: Sequence[Row]) -> int:
+    """The position of the first row that is about as wide as the table, which passes over titles and notes."""
+    counts = [len(filled(row)) for row in rows]
+    # The second widest, so that one overlong row does not make the header look like a title.
+    width = sorted(counts)[-2] if sum(map(bool, counts)) > 3 else max(counts)
+    wide_enough = [
+        position
+        for position, (row, count) in enumerate(zip(rows, counts, strict=True))
+        if count >= width or count > max(2, width / 2) or (count == width - 1 > 0 and not row[0])
+    ]
+    for position in wide_enough[:-1]:
+        # A note that stands apart is not the header if it is narrower than the table, or is a label such as "Date:".
+        stands_apart = counts[position + 1] == 0
+        if not stands_apart or (counts[position] >= width and not filled(rows[position])[0].endswith(":")):
+            return position
+    return wide_enough[-1]
+
+
 def _looks_like_data(row: Row, below: Row) -> bool:
+    """Whether the row has a value wherever the next one does. Years, and numbers that count up, may be names."""
     above_values = [(cell or "").strip() for cell, under in zip(row, below, strict=False) if is_value(under)]
     above_values = [cell for cell in above_values if cell not in MARKERS]
     values = [cell for cell in above_values if is_value(cell)]

@@ -8,15 +8,16 @@ import polars as pl
 
 from foldwise.errors import listed, option
 from foldwise.io import numbers
-from foldwise.io.conversion import MOSTLY, Converter, each_column
+from foldwise.io.conversion import Converter, each_column
+from foldwise.io.file_text import MOSTLY
 from foldwise.io.header import is_value
 from foldwise.io.names import UNNAMED, match_column
 from foldwise.io.options import ReadOptions, Spelling
 from foldwise.program.text_types import are_plain_numbers, has_code_digits
 
-_SAMPLE_VALUES = 1_000
-_SLIP_SHARE = 0.01
-_LEAST_CODES = 3
+_SAMPLE_VALUES = 1_000  # distinct ones, enough to turn most columns of words away
+_SLIP_SHARE = 0.01  # of the rows; so few words among numbers are slips, however many kinds there are
+_LEAST_CODES = 3  # values such as "A12" that make a column of numbers one of codes
 # A few values such as "4K" and "8K" are labels. More than this are numbers.
 _MOST_LABELS = 10
 # What pandas names an index that has no name, in Parquet and in a CSV file that it has read and written again.
@@ -30,12 +31,12 @@ def infer_types(
     """The table with its text parsed as numbers, dates and booleans where it spells them, and how it spelt them."""
     verbatim = [match_column(name, raw.columns) for name in options.text]
     converter = Converter(raw.drop(verbatim), separator, options, None, number_cells)
-    converter.spelling.verbatim = verbatim
+    converter.file.spelling.verbatim = verbatim
     texts = [column for column in raw if column.dtype == pl.String and column.name not in verbatim]
     typed = each_column(partial(_parsed, converter), texts)
     table = raw.with_columns(*typed, *(raw[name].cast(pl.String) for name in verbatim))
     marked = (column for column in table.drop(verbatim) if column.dtype.is_numeric() or column.dtype == pl.String)
-    return table.with_columns(list(map(converter.without_markers, marked))), converter.spelling
+    return table.with_columns(list(map(converter.file.without_markers, marked))), converter.file.spelling
 
 
 def without_row_names(raw: pl.DataFrame, options: ReadOptions, notes: list[str]) -> pl.DataFrame:
@@ -52,13 +53,13 @@ def without_row_names(raw: pl.DataFrame, options: ReadOptions, notes: list[str])
 
 
 def _is_index(column: pl.Series) -> bool:
-    """An index of dates is kept, since it says when each row happened."""
+    """Whether a column only names the rows. An index of dates does more, since it says when each row happened."""
     if not _INDEX_NAME.fullmatch(column.name) or column.dtype.is_temporal() or column.dtype.is_nested():
         return False
     text = column.cast(pl.String)
     if not column.name.startswith(UNNAMED) or not text.cast(pl.Int64, strict=False).has_nulls():
         return not is_value(text[0]) or are_plain_numbers(text)
-    return not is_value(text[0]) and text.n_unique() == len(text)
+    return not is_value(text[0]) and text.n_unique() == len(text)  # the names that R gives rows
 
 
 def describe_types(raw: pl.DataFrame, typed: pl.DataFrame, spelling: Spelling) -> list[str]:
@@ -83,22 +84,22 @@ def describe_types(raw: pl.DataFrame, typed: pl.DataFrame, spelling: Spelling) -
 
 def _parsed(converter: Converter, text: pl.Series) -> pl.Series:
     """The column as numbers, booleans or times. Labels stay as they are written."""
-    if converter.fits_given_format(text):
-        return converter.times(text)
+    if converter.dates.fits_given_format(text):
+        return converter.dates.parse(text)
     if are_plain_numbers(text):
         return text if has_code_digits(text) else _numbers(text, converter)
-    distinct = converter.present(text.unique(maintain_order=True)).drop_nulls()
+    distinct = converter.file.present(text.unique(maintain_order=True)).drop_nulls()
     if distinct.is_empty():
         return text
     if len(distinct) <= _SAMPLE_VALUES and distinct.str.to_lowercase().is_in(["true", "false"]).all():
         return converter.booleans(text)
-    if converter.date_format(distinct):
-        return converter.times(text)
+    if converter.dates.choose_format(distinct):
+        return converter.dates.parse(text)
     return _numbers(text, converter) if _holds_numbers(distinct, text) else text
 
 
 def _numbers(text: pl.Series, converter: Converter) -> pl.Series:
-    digits, floats = converter.numbers(text)
+    digits, floats = converter.numbers.parse(text)
     whole = digits.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == digits.null_count() else floats.fill_nan(None)
 

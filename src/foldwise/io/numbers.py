@@ -20,6 +20,7 @@ _MEASURE = rf"^{_NUMBER}{_SCALE}?{_UNIT}?$"
 
 
 def _pattern(decimal: str) -> str:
+    """Matches a number with this decimal mark, whose digits may be grouped by threes or, as in India, by twos."""
     group = "[., ']".replace(decimal, "")
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
     return rf"^[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$|^[-+]?(?i:inf|infinity)$"
@@ -63,7 +64,9 @@ def fits(bare: pl.Series, decimal: str) -> pl.Series:
 def proven_decimal(bare: pl.Series) -> str | None:
     """The mark that more values fit. "1,5" and "1.234,5" prove a comma; "1,234" and "12" prove nothing."""
     with_point, with_comma = (fits(bare, decimal).sum() for decimal in ".,")
-    return None if with_point == with_comma else "." if with_point > with_comma else ","
+    if with_point == with_comma:
+        return None
+    return "." if with_point > with_comma else ","
 
 
 def plain_digits(bare: pl.Series, decimal: str) -> pl.Series:

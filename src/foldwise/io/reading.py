@@ -11,7 +11,7 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError, listed
 from foldwise.io.addresses import SourceName
-from foldwise.io.batches import blaming, open_raw, parts_of
+from foldwise.io.batches import Part, RawFile, blaming, open_raw, parts_of
 from foldwise.io.footer import blank_rows
 from foldwise.io.inference import describe_types, infer_types, without_row_names
 from foldwise.io.names import refuse_patterns
@@ -50,7 +50,7 @@ def read(
     separator: str | None = None,
     decimal: str | None = None,
     date_format: str | None = None,
-    missing: str | Sequence[str] = (),
+    missing: str | float | Sequence[str | float] = (),
     text: str | Sequence[str] = (),
     header_row: int | None = None,
     data_row: int | None = None,
@@ -65,7 +65,7 @@ def read(
         separator: The character between fields, or "tab" or "space".
         decimal: "." or ",", where `1,234` could be either.
         date_format: A strftime format such as "%d/%m/%Y", for the columns that it fits.
-        missing: Values that mean missing, such as "unknown".
+        missing: Values that mean missing, such as "unknown" or -999.
         text: Columns to keep exactly as written.
         header_row: The header's row, counting from 1, or 0 if there is none.
         data_row: The first row of data, where the header takes several.
@@ -86,7 +86,7 @@ def read(
         separator=separator,
         decimal=decimal,
         date_format=date_format,
-        missing=[missing] if isinstance(missing, str) else list(map(str, missing)),
+        missing=[str(missing)] if isinstance(missing, str | int | float) else list(map(str, missing)),
         text=[text] if isinstance(text, str) else list(text),
         header_row=header_row,
         sheet=sheet,
@@ -114,6 +114,22 @@ def read_source(source: SourceName, options: ReadOptions = DEFAULTS) -> SourceTa
     """The whole table, with each column's type inferred from all its values, and an account of what was done."""
     parts = parts_of(source, options)
     left_out: list[str] = []
+    frame, raw, number_cells = _read_parts(source, parts, options, left_out)
+    with blaming(source):
+        refuse_patterns(frame.columns)
+        frame = without_row_names(frame, options, left_out)
+        if options.reinterprets or not all(part.is_typed for part in parts):
+            typed, spelling = infer_types(frame, raw.separator, options, number_cells)
+        else:
+            keys = infer_types(frame.select(list(raw.partition_keys)), None, options, {})[0]
+            typed, spelling = frame.with_columns(keys.get_columns()), Spelling()
+    return SourceTable(typed, spelling, list(dict.fromkeys(left_out)), describe_types(frame, typed, spelling))
+
+
+def _read_parts(
+    source: SourceName, parts: list[Part], options: ReadOptions, left_out: list[str]
+) -> tuple[pl.DataFrame, RawFile, dict[str, set[str]]]:
+    """The rows of all parts before any text is parsed, the last part, and the `number_cells` of them all."""
     batches: list[pl.DataFrame] = []
     number_cells: dict[str, set[str]] = defaultdict(set)
     for part in parts:
@@ -133,22 +149,15 @@ def read_source(source: SourceName, options: ReadOptions = DEFAULTS) -> SourceTa
         frame = pl.concat(batches, how="diagonal_relaxed")
         if frame.is_empty():
             raise FoldwiseError("It has no rows of data.")
-        for batch in batches:  # numbers that another file's text has just turned into text
-            for column in batch.select(pl.selectors.float()):
-                if frame.schema[column.name] == pl.String:
-                    number_cells[column.name].update(column.drop_nulls().cast(pl.String))
-        refuse_patterns(frame.columns)
-        frame = without_row_names(frame, options, left_out)
-        if options.reinterprets or not all(part.is_typed for part in parts):
-            typed, spelling = infer_types(frame, raw.separator, options, number_cells)
-        else:
-            keys = infer_types(frame.select(list(raw.partition_keys)), None, options, {})[0]
-            typed, spelling = frame.with_columns(keys.get_columns()), Spelling()
-    return SourceTable(typed, spelling, list(dict.fromkeys(left_out)), describe_types(frame, typed, spelling))
+    for batch in batches:  # numbers that another file's text has just turned into text
+        for column in batch.select(pl.selectors.float()):
+            if frame.schema[column.name] == pl.String:
+                number_cells[column.name].update(column.drop_nulls().cast(pl.String))
+    return frame, raw, number_cells
 
 
 def _without_blank_rows(batches: list[pl.DataFrame], notes: list[str]) -> list[pl.DataFrame]:
-    """In a sheet and in what it exports, blank rows are spacing. They would teach a model nothing."""
+    """The batches without blank rows, which in a sheet and in what it exports are only spacing."""
     blanks = list(map(blank_rows, batches))
     if not (count := sum(int(blank.sum()) for blank in blanks)):
         return batches

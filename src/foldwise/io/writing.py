@@ -22,12 +22,13 @@ _COMPRESSIONS: dict[str | None, Literal["uncompressed", "gzip", "zstd"]] = {
     ".gz": "gzip",
     ".zst": "zstd",
 }
+# Text that a spreadsheet would run as a formula, unless it is only a signed number or a sign.
 _FORMULA_START = r"^(\s*[-+=@\uff0b\uff0d\uff1d\uff20]|[\t\r])"
 _HARMLESS = r"^\s*([-+][\d.,]*\d([eE][-+]?\d+)?%?|[-+])$"
 _EXCEL_ROWS = 1_048_575  # that a sheet holds below its header
 _EXCEL_COLUMNS = 16_384
 _EXCEL_CHARACTERS = 32_767  # in one cell
-_EXCEL_DIGITS = 15
+_EXCEL_DIGITS = 15  # of a number
 _EXCEL_LARGEST_INTEGER = 10**_EXCEL_DIGITS
 # Excel has no dates before 1900, and counts a 29 February in that year.
 _EXCEL_FIRST_DAY = datetime(1900, 3, 1)
@@ -76,7 +77,7 @@ def write_table(table: pl.DataFrame | pl.LazyFrame, path: SourceName) -> None:
             _write_sheets({"Sheet1": _for_sheet(rows)}, draft)
         elif suffix in (".csv", ".tsv"):
             separator = "," if suffix == ".csv" else "\t"
-            _defused(rows).sink_csv(draft, separator=separator, compression=compression, check_extension=False)
+            _without_formulas(rows).sink_csv(draft, separator=separator, compression=compression, check_extension=False)
         elif suffix in _TEXT_SUFFIXES:
             rows.sink_ndjson(draft, compression=compression, check_extension=False)
         else:
@@ -98,7 +99,7 @@ def _check_types(schema: pl.Schema, suffix: str) -> None:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    """Polars reports both a full disk and a damaged input file as a fault in Parquet."""
+    """Tells a full disk from a damaged input file, both of which Polars reports as a fault in Parquet."""
     try:
         yield
     except pl.exceptions.ComputeError as error:
@@ -111,7 +112,7 @@ def _plain_errors() -> Iterator[None]:
         raise
 
 
-def _defused(rows: pl.LazyFrame) -> pl.LazyFrame:
+def _without_formulas(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Puts an apostrophe before any text, headers included, that a spreadsheet would take for a formula."""
     names = rows.collect_schema().names()
     headers = pl.select(_as_inert_text(pl.lit(pl.Series(names, dtype=pl.String)))).to_series()
@@ -127,6 +128,7 @@ def _as_inert_text(text: pl.Expr) -> pl.Expr:
 
 
 def _for_sheet(rows: pl.LazyFrame) -> pl.DataFrame:
+    """The rows as a sheet can hold them. Raises if there are too many."""
     schema = rows.collect_schema()
     if len(schema) > _EXCEL_COLUMNS:
         raise FoldwiseError(f"A sheet holds {_EXCEL_COLUMNS:,} columns, not {len(schema):,}. Write .parquet or .csv.")
