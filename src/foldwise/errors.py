@@ -80,7 +80,3 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     """The items as a message shows them: the first `most`, and how many more there are."""
     shown = [repr(item) for item in items]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
-
-
-class UnlinkedTable(FoldwiseError):
-    """A search met a table that neither a link nor a shared key leads to."""

@@ -24,7 +24,7 @@ from foldwise.models.splitter import splitter
 from foldwise.search.shared import search_once
 from foldwise.workflow.candidates import candidates, without_columns
 from foldwise.workflow.dataset import Dataset
-from foldwise.workflow.effort import Effort, rows_in_memory, sample_of
+from foldwise.workflow.effort import Effort, sample_of
 from foldwise.workflow.locking import TrainingRows, restore_column_order
 from foldwise.workflow.progress import Progress
 from foldwise.workflow.trials import Trials, searching_recipe, sharing
@@ -92,16 +92,6 @@ def select_model(
             if not dataset.user.is_chosen_from_data:  # whose steps name each column, and so cannot do without one
                 failures.append(f"Cannot score without {listed(read)}: " + error.message)
     return Selection(comparison, model, examples, threshold, without_suspects, notes, failures)
-
-
-def refit_on(model: Model, frame: pl.DataFrame, dataset: Dataset) -> tuple[Model, Threshold | None]:
-    """A fitted model fitted anew, with its threshold. A frame whose features would not fit in memory is sampled."""
-    examples, seed = model.examples(frame, dataset.target), model.recipe.seed
-    rows, searching = sample_of(examples, rows_in_memory(model), seed), searching_recipe(model.recipe)
-    out_of_fold = model._out_of_fold(rows)  # not with the shared search, which reads every label
-    with sharing(search_once(searching, rows) if searching else None, None):
-        final = copy.copy(model)._fit_examples(rows, out_of_fold)
-    return final, set_threshold(final, sample_of(examples, Effort().compared_rows(examples), seed), dataset)
 
 
 def set_threshold(

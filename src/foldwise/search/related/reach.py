@@ -7,7 +7,7 @@ import numpy as np
 
 from foldwise.engines.batch import Batch
 from foldwise.engines.history.events import table_named
-from foldwise.errors import FoldwiseError, Message, UnlinkedTable, listed
+from foldwise.errors import FoldwiseError, Message, listed
 from foldwise.program.builders import from_input
 from foldwise.program.operations import Type
 from foldwise.program.roles import Links
@@ -92,7 +92,7 @@ def _whole(name: str, tables: Mapping[str, Table]) -> Path:
     others = {column for other in tables if other != name for column in tables[other].inputs} - {table.timing.time}
     has_keys = any(is_code_name(column) or column in others for column in table.inputs)
     if table.timing.static or table.timing.links or has_keys:
-        raise UnlinkedTable(
+        raise FoldwiseError(
             f"no link leads from the rows to table {name!r}, and they share no key. "
             + Message(
                 "Pass links= to the recipe and the tables, or let fw.infer_links find them",

@@ -45,11 +45,3 @@ class Scale(ColumnStep):
         center, scale = 0.0 if math.isnan(center) else center, scale if scale > 0 else 1.0
         scope.note(name, center=center, scale=scale)
         return scope.scaled(x, center, scale)
-
-
-def unscaled(x: Expr) -> tuple[Expr, float, float] | None:
-    """The `x`, `center` and `scale` of an expression in the form that `Scale` gives, or None for any other."""
-    if x.op != "divide" or (shifted := x.args[0]).op != "subtract":
-        return None
-    center, scale = (node.params.get("value") for node in (shifted.args[1], x.args[1]))
-    return None if center is None or scale is None else (shifted.args[0], center, scale)
