@@ -236,3 +236,25 @@ def test_a_saved_forecaster_filters_newer_history_as_it_did_at_fit(tmp_path):
     run = fw.forecast(log, "units", time="day", ahead=2, every=1, aggregate="sum", where="kind = 'sale'")
     fw.save(run.model, tmp_path / "model.fw")
     assert fw.load(tmp_path / "model.fw").forecast(log)["prediction"].to_list() == pytest.approx([5, 7], abs=0.1)
+
+
+def test_where_keeps_the_rows_ahead_of_its_series_and_no_others():
+    table = shops(days=6)
+    history, future = table.filter(pl.col("units").is_not_null()), table.filter(pl.col("units").is_null())
+    options = {"known": "promotion", "where": "units > 0 AND area = 20", **ROLES}
+    result = fw.forecast(table, "units", **options)
+    assert result.to_frame()["shop"].to_list() == ["s0"] * AHEAD
+    future = future.select("shop", "day", "promotion")
+    assert_frame_equal(fw.forecast(history, "units", future=future, **options).to_frame(), result.to_frame())
+    assert_frame_equal(result.model.forecast(history, future), result.to_frame())
+
+
+def test_months_that_go_by_the_30th_may_include_february():
+    days = pl.date_range(date(2023, 11, 30), date(2024, 12, 30), "1mo", eager=True)
+    result = fw.forecast({"day": days, "units": np.arange(len(days))}, "units", time="day", ahead=3)
+    assert result.to_frame()["day"].to_list() == [date(2025, 1, 30), date(2025, 2, 28), date(2025, 3, 30)]
+
+
+def test_a_time_with_a_fraction_is_shown_in_the_error():
+    with pytest.raises(fw.FoldwiseError, match=r"whole numbers, but holds 1\.5"):
+        fw.forecast({"step": [1.0, 1.5, 2.0], "units": [1, 2, 3]}, "units", time="step", ahead=1)

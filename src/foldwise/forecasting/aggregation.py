@@ -14,8 +14,9 @@ from foldwise.program.values import Positions
 
 Aggregation = Literal["sum", "mean"]
 
-_MOST_ROWS = 200_000_000
-_USUAL_SHARE = 0.95  # of periods have an event nearer to their end than a last period that was cut short
+_MOST_ROWS = 200_000_000  # of the result, which has a row for each series and period
+# The last period counts as cut short if it falls silent earlier than this share of the others do.
+_USUAL_SHARE = 0.95
 
 
 def aggregated(
@@ -30,12 +31,14 @@ def aggregated(
     times = frame[time]
     calendar, is_regular = _calendar_for(times, every)
     series, periods = series_numbers(frame, by), calendar.periods(times)
-    end = periods.max() + (is_regular or not _is_cut_short(times, periods, calendar))
+    end = periods.max() + 1
+    if not is_regular and _is_cut_short(times, periods, calendar):
+        end -= 1
     kept = np.flatnonzero(periods < end)
-    examples = kept[np.unique(series[kept], return_index=True)[1]]  # a row of each series
-    series, periods = np.searchsorted(series[examples], series[kept]), periods[kept]
+    _, firsts, series = np.unique(series[kept], return_index=True, return_inverse=True)
+    first_rows, periods = kept[firsts], periods[kept]
 
-    starts = np.full(len(examples), end)
+    starts = np.full(len(first_rows), end)
     np.minimum.at(starts, series, periods)
     lengths = end - starts
     if (height := lengths.sum()) > _MOST_ROWS:
@@ -48,7 +51,7 @@ def aggregated(
     if how == "mean":
         counts = np.bincount(places, minlength=height)
         values = values / np.where(counts > 0, counts, np.nan)
-    keys = [frame[name].gather(np.repeat(examples, lengths)) for name in by]
+    keys = [frame[name].gather(np.repeat(first_rows, lengths)) for name in by]
     row_times = calendar.times(np.arange(height) - np.repeat(offsets, lengths))
     return pl.DataFrame([*keys, row_times, pl.Series(target, values, nan_to_null=True)])
 

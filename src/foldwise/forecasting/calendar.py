@@ -22,8 +22,8 @@ from foldwise.steps.dates.parts import ParseDates
 from foldwise.steps.series.periods import calendar_units
 
 _MOST_PERIODS = 20_000_000  # from the first time to the last
-_SHORT_UNITS = {"h": 3_600_000_000, "m": 60_000_000, "s": 1_000_000, "ms": 1_000}
-_CYCLES = {"minute": 60e6, "hour": DAY / 24, "day": DAY, "week": 7 * DAY}
+_SHORT_UNITS = {"h": 3_600_000_000, "m": 60_000_000, "s": 1_000_000, "ms": 1_000}  # in microseconds
+_CYCLES = {"minute": 60e6, "hour": DAY / 24, "day": DAY, "week": 7 * DAY}  # in microseconds
 _LEAST_SHARE_OF_STEPS = 0.3  # that are one period long; times with more gaps than that are irregular
 _DATE_CODES = {8: "%Y%m%d", 6: "%Y%m"}  # by their digits
 _IRREGULAR = "To add up or average each period's rows, pass " + option("every") + " and " + option("aggregate") + "."
@@ -73,7 +73,8 @@ class Calendar:
             return pl.Series(self.first.name, self.first[0] + periods * self.every)
         distinct, places = np.unique(periods, return_inverse=True)
         duration = Duration.of(self.every, Type.TIME)
-        size, unit = next(part for part in zip(vars(duration).values(), ("mo", "d", "us"), strict=True) if part[0])
+        sizes = {"mo": duration.months, "d": duration.days, "us": duration.elapsed}
+        unit, size = next((unit, size) for unit, size in sizes.items() if size)  # a period has only one
         offsets = pl.Series(distinct * int(size)).cast(pl.String) + unit
         times = self.first.gather(np.zeros(len(distinct), np.intp)).dt.offset_by(offsets)
         return (times.dt.month_end() if self.month_end else times).gather(places)
@@ -108,21 +109,31 @@ def parsed_times(column: pl.Series) -> pl.Series:
         column = Recipe([ParseDates(column.name)], output="polars").fit_transform(column.to_frame()).to_series()
         if column.dtype == pl.Datetime(time_zone=None) and (column == column.dt.truncate("1d")).all():
             column = column.dt.date()
-    if missing := column.fill_nan(None).null_count() if column.dtype.is_float() else column.null_count():
+    if missing := count_missing(column):
         raise FoldwiseError(f"Every row needs a time, but {column.name!r} is missing in {missing:,} of them.")
     if column.dtype in (pl.Date, pl.Datetime):
         return column if column.dtype == pl.Date else column.dt.cast_time_unit("us")
-    if not column.dtype.is_numeric() or not (column % 1 == 0).all():
+    unusable = column.filter(column % 1 != 0) if column.dtype.is_numeric() else column
+    if len(unusable):
         raise FoldwiseError(
-            f"Column {column.name!r} should hold dates, times or whole numbers, such as {column[0]!r} is not."
+            f"Column {column.name!r} should hold dates, times or whole numbers, but holds {unusable[0]!r}."
         )
-    column = column.cast(pl.Int64)
+    return _with_codes_as_dates(column.cast(pl.Int64))
+
+
+def _with_codes_as_dates(column: pl.Series) -> pl.Series:
+    """Whole numbers as dates if they all spell one, as 202401 and 20240131 do. Otherwise the numbers."""
     digits = column.unique().cast(pl.String)
     if format := _DATE_CODES.get(len(digits[0])):
         years = digits.str.slice(0, 4).cast(pl.Int64)
         if years.is_between(1900, 2100).all() and not digits.str.to_date(format, strict=False).has_nulls():
             return column.cast(pl.String).str.to_date(format)
     return column
+
+
+def count_missing(column: pl.Series) -> int:
+    """How many values are null or NaN."""
+    return (column.fill_nan(None) if column.dtype.is_float() else column).null_count()
 
 
 def period_name(every: Span, times: pl.Series) -> str | int:
@@ -136,7 +147,7 @@ def period_name(every: Span, times: pl.Series) -> str | int:
     if length % 1 or (duration.elapsed and (times.dtype == pl.Date or (clock is Type.TIME and length % 1000))):
         raise FoldwiseError(option("every") + f": {every!r} is finer than the times in {times.name!r}.")
     if isinstance(every, timedelta):
-        return _days(int(length)) if duration.days else _elapsed(int(length))
+        return _name_of_days(int(length)) if duration.days else _name_of_elapsed(int(length))
     return every if isinstance(every, str) else int(every)
 
 
@@ -147,14 +158,16 @@ def _inferred_period(distinct: pl.Series) -> str | int:
     if distinct.dtype.is_numeric():
         return _shortest_step(distinct, 1)
     if distinct.dtype != pl.Date and distinct.dt.time().n_unique() > 1:
-        return _elapsed(_shortest_step(distinct, "1ms"))
-    if distinct.dt.day().n_unique() == 1 or (distinct == distinct.dt.month_end()).all():
-        months = _shortest_step(distinct, "1mo")
-        return f"{months // 12}y" if months % 12 == 0 else "1q" if months == 3 else f"{months}mo"
-    return _days(_shortest_step(distinct, "1d"))
+        return _name_of_elapsed(_shortest_step(distinct, "1ms"))
+    day, is_month_end = distinct.dt.day(), distinct == distinct.dt.month_end()
+    # A month that is too short for the usual day, such as the 30th, goes by its last.
+    if ((day == day.max()) | (is_month_end & (day < day.max()))).all():
+        return _name_of_months(_shortest_step(distinct, "1mo"))
+    return _name_of_days(_shortest_step(distinct, "1d"))
 
 
 def _shortest_step(distinct: pl.Series, unit: Span) -> int:
+    """The period in this unit. It must be the shortest step between the times, the commonest, and divide the rest."""
     steps = np.diff(_units(distinct, unit)[0])
     lengths, counts = np.unique(steps, return_counts=True)
     shortest, usual = lengths[0], lengths[counts.argmax()]
@@ -167,18 +180,25 @@ def _shortest_step(distinct: pl.Series, unit: Span) -> int:
     return int(shortest)
 
 
-def _days(days: int) -> str:
+def _name_of_months(months: int) -> str:
+    if months % 12 == 0:
+        return f"{months // 12}y"
+    return "1q" if months == 3 else f"{months}mo"
+
+
+def _name_of_days(days: int) -> str:
     return f"{days}d" if days % 7 else f"{days // 7}w"
 
 
-def _elapsed(micros: int) -> str:
+def _name_of_elapsed(micros: int) -> str:
     units = (f"{micros // size}{unit}" for unit, size in _SHORT_UNITS.items() if micros % size == 0)
     return next(units, f"{micros / 1000}ms")
 
 
 def _units(times: pl.Series, every: Span) -> tuple[Floats, float]:
-    """The times in the period's units, counted exactly as the series steps count them."""
+    """The times in the period's unit, such as months, and its length in that unit, as the series steps count them."""
     zone = getattr(times.dtype, "time_zone", None)
-    kind = Type.NUMBER if times.dtype.is_numeric() else Type.INSTANT if zone else Type.TIME
+    temporal_type = Type.INSTANT if zone else Type.TIME
+    kind = Type.NUMBER if times.dtype.is_numeric() else temporal_type
     units, length = calendar_units(from_input(Input("time", kind, zone)), every, zone)
     return plain(Batch.of(open_frame(times.to_frame("time")), {}).values([units])[0]), length

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.forecasting.panel import HISTORY, Panel
+from foldwise.forecasting.panel import HISTORY, Panel, is_number_or_flag
 from foldwise.program.clock import DAY
 from foldwise.program.expression import Expr
 from foldwise.program.formula import col, when
@@ -23,17 +23,18 @@ from foldwise.steps.series.steps import SeriesLag, SeriesWindow, series_stem
 
 NAIVE, SEASONAL_NAIVE = "naive", "seasonal naive"
 
-_SEASONAL_LAGS = 8
+_SEASONAL_LAGS = 8  # how many past seasons are read one by one
 _LONGEST_WINDOW = 2_000  # periods, unless two seasons are longer
 _LEAST_SPAN = 4  # periods that stand in for a season in the lengths of windows
 _SCALE_OF_ONE_VALUE = 0.25  # as a share of that value
 _LEAST_SCALE = 1e-4  # as a share of the level, so that rounding errors are not blown up
-_TREND_DAMPING = 0.75
+_LEAST_CYCLES_OF_A_DATE_PART = 1.5  # within the usual series
+_TREND_DAMPING = 0.75  # the share of a trend that is taken to last
 _MOMENTUM = 0.3  # the share of the latest changes, beyond the season's usual one, that is taken to last
 
 
 @dataclass(frozen=True)
-class Design:
+class ForecastDesign:
     """What a forecaster reads, and from what it measures its target.
 
     Attributes:
@@ -66,13 +67,18 @@ class Design:
 
 
 class FeatureBuilder:
-    """Writes the steps of a design. Asking for a lag or a window adds it to the one step that computes all like it."""
+    """Writes the steps of a design. Asking for a lag or a window adds it to the one step that computes all like it.
 
-    def __init__(self, panel: Panel, design: Design) -> None:
+    Attributes:
+        season: The periods in the main season, or 1.
+        span: The unit of the windows' lengths: a season, or a few periods if the season is shorter.
+    """
+
+    def __init__(self, panel: Panel, design: ForecastDesign) -> None:
         self.panel, self.design = panel, design
         self.season, self.span = design.season, max(design.season, _LEAST_SPAN)
-        self.lead = col(panel.added["lead"])
-        taken = {name.lower() for name in (*panel.frame.columns, *panel.added.values())}  # as SQL compares names
+        self.lead = col(panel.added_names["lead"])
+        taken = {name.lower() for name in (*panel.frame.columns, *panel.added_names.values())}  # as SQL compares names
         self.baseline_name, self.scale_name = unused("baseline", taken), unused("scale", taken)
         self._prefix = "past"
         while any(name.startswith(self._prefix) for name in taken):
@@ -87,7 +93,7 @@ class FeatureBuilder:
         return col(f"{self._prefix}_{series_stem(column, season, difference)}_{statistic}_{count}")
 
     def cycles(self, most: int) -> int:
-        """So many seasons, or fewer where that window would be very long."""
+        """How many seasons a window should span: `most`, or fewer where that would be very long."""
         return min(most, max(_LONGEST_WINDOW // self.span, 2))
 
     def baselines(self) -> dict[str, Expr]:
@@ -143,25 +149,29 @@ class FeatureBuilder:
 
     def simple_recipe(self) -> Recipe:
         """A recipe of the baseline, the scale and the lead alone."""
-        return self._recipe(self._anchors(), [self.panel.added["lead"]])
+        return self._recipe(self._baseline_and_scale(), [self.panel.added_names["lead"]])
 
     def full_recipe(self, **options: Any) -> Recipe:
         """A recipe of every feature of the design."""
         design, panel = self.design, self.panel
-        features = {f"{self._prefix}_{name}": x for name, x in (self._of_history() | self._of_columns()).items()}
+        features = {
+            f"{self._prefix}_{name}": x for name, x in (self._target_features() | self._column_features()).items()
+        }
         given = [*design.known, *design.static, *design.keys]
-        levels = [name for name in given if name in design.keys or not _is_numeric(panel.frame[name])]
+        levels = [name for name in given if name in design.keys or not is_number_or_flag(panel.frame[name])]
         steps: list[Step] = [Codes(levels)] if levels else []
         if design.calendar:
             parts = date_parts(panel)
             steps.append(DateParts(panel.time, parts, keep_original=True))
             given += [f"{panel.time}_{part}" for part in parts]
-        return self._recipe(self._anchors() | features, [panel.added["lead"], *given], steps, **options)
+        return self._recipe(
+            self._baseline_and_scale() | features, [panel.added_names["lead"], *given], steps, **options
+        )
 
-    def _anchors(self) -> dict[str, Expr]:
+    def _baseline_and_scale(self) -> dict[str, Expr]:
         return {self.baseline_name: self.baselines()[self.design.baseline], self.scale_name: self.scale()}
 
-    def _of_history(self) -> dict[str, Expr]:
+    def _target_features(self) -> dict[str, Expr]:
         """Features of the target's past. All are in units of the scale, so that one model suits series of any size."""
         past, season, span = self.past, self.season, self.span
         baseline, scale, level = col(self.baseline_name), col(self.scale_name), past("mean", span)
@@ -195,25 +205,23 @@ class FeatureBuilder:
             features["nonzero in this season"] = past("nonzero", _SEASONAL_LAGS, season)
         return features
 
-    def _of_columns(self) -> dict[str, Expr]:
+    def _column_features(self) -> dict[str, Expr]:
         """How other columns differ from what they were over the periods that the baseline reflects."""
         features: dict[str, Expr] = {}
         for name in self.design.known:
-            if _is_numeric(values := self.panel.frame[name]):
+            if is_number_or_flag(values := self.panel.frame[name]):
                 usual = {
                     "recent": self.past("mean", self.span, column=name),
                     "seasonal": self.past("mean", self.cycles(4), self.season, column=name),
                 }
                 is_positive = (values.cast(pl.Float64) > 0).all()
-                features |= {
-                    f"{name} against {x}": col(name) / y if is_positive else col(name) - y for x, y in usual.items()
-                }
+                for kind, mean in usual.items():
+                    features[f"{name} against {kind}"] = col(name) / mean if is_positive else col(name) - mean
         for name in self.design.observed:
             last, recent = self.past("last", self.span, column=name), self.past("mean", self.span, column=name)
+            long_mean = self.past("mean", self.cycles(4) * self.span, column=name)
             features[f"{name} last against recent"] = last - recent
-            features[f"{name} recent against usual"] = recent - self.past(
-                "mean", self.cycles(4) * self.span, column=name
-            )
+            features[f"{name} recent against usual"] = recent - long_mean
         return features
 
     def _recipe(
@@ -221,7 +229,7 @@ class FeatureBuilder:
     ) -> Recipe:
         panel = self.panel
         steps = [*self._series_steps(), Derive(formulas), *others, Keep([*formulas, *kept])]
-        roles: dict[str, Any] = {"time": panel.added["origin"], "label_time": panel.added["label_time"]}
+        roles: dict[str, Any] = {"time": panel.added_names["origin"], "label_time": panel.added_names["label_time"]}
         return Recipe(steps, tables=panel.tables, task="regression", output="numpy", **roles, **options)
 
     def _series_steps(self) -> list[Step]:
@@ -242,10 +250,7 @@ def date_parts(panel: Panel) -> list[str]:
     if isinstance(panel.calendar.every, int):
         return []
     days = span_length(panel.calendar.every, Type.TIME) / DAY
-    cycles = {"time_of_day": 1, "weekday": 7, "day": 31, "day_of_year": 365}
-    parts = [part for part, cycle in cycles.items() if 2 * days < cycle <= panel.usual_length * days / 1.5]
+    cycle_days = {"time_of_day": 1, "weekday": 7, "day": 31, "day_of_year": 365}
+    longest_cycle = panel.usual_length * days / _LEAST_CYCLES_OF_A_DATE_PART
+    parts = [part for part, cycle in cycle_days.items() if 2 * days < cycle <= longest_cycle]
     return [part for part in parts if days <= 1 or part != "weekday"]
-
-
-def _is_numeric(column: pl.Series) -> bool:
-    return column.dtype.is_numeric() or column.dtype == pl.Boolean

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError, did_you_mean, listed, option
-from foldwise.forecasting.calendar import Calendar, parsed_times
+from foldwise.forecasting.calendar import Calendar, count_missing, parsed_times
 from foldwise.program.names import unused
 from foldwise.program.roles import Span
 from foldwise.program.values import Floats, Plain, Positions
@@ -17,7 +17,7 @@ from foldwise.tables.table import Table
 
 HISTORY = "history"  # the name of the table that a forecaster's steps read
 ADDED_COLUMNS = ("origin", "lead", "label_time")
-_TELLING_WEEKS = 4
+_LEAST_WEEKS_TO_FIND_CLOSURES = 4  # in fewer, a day of the week may lack values by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Panel:
 
     @classmethod
     def of(cls, frame: pl.DataFrame, target: str, time: str, by: Sequence[str], every: Span | None = None) -> Self:
-        """Refuses rows without a key or time, irregular times, and a series with two rows for one time."""
+        """The panel in a table. Refuses a missing key or time, irregular times, and two rows for one period."""
         frame = checked_columns(frame, target, time, by)
         calendar = Calendar.of(frame[time], every)
         series, periods = series_numbers(frame, by), calendar.periods(frame[time])
@@ -51,7 +51,7 @@ class Panel:
             order = np.argsort(codes, kind="stable")
             frame, series, periods = frame[order], series[order], periods[order]
             if len(repeats := np.flatnonzero(np.diff(codes[order]) == 0)):
-                raise _repeated(frame[repeats], time, by)
+                raise _repeated_times_error(frame[repeats], time, by)
         steps = np.diff(periods)[np.diff(series) == 0]
         if every is None and len(steps) and steps.min() > 1:
             raise FoldwiseError(
@@ -73,24 +73,26 @@ class Panel:
         return self.frame[self.target].to_numpy()
 
     @cached_property
-    def observed(self) -> Positions:
+    def labelled(self) -> Positions:
         """The rows that have a target."""
         return np.flatnonzero(~np.isnan(self.y))
 
     @cached_property
     def starts(self) -> Positions:
         """Each series' first period with a target, or 0 if it has none."""
-        return self._by_series(self.observed[np.diff(self.series[self.observed], prepend=-1) > 0], 0)
+        is_first = np.diff(self.series[self.labelled], prepend=-1) > 0
+        return self._periods_by_series(self.labelled[is_first])
 
     @cached_property
     def ends(self) -> Positions:
         """Each series' period after its last target, or 0 if it has none."""
-        return self._by_series(self.observed[np.diff(self.series[self.observed], append=self.keys.height) > 0], 1)
+        is_last = np.diff(self.series[self.labelled], append=self.keys.height) > 0
+        return self._periods_by_series(self.labelled[is_last], offset=1)
 
     @cached_property
     def usual_length(self) -> int:
         """The median number of periods that a series spans."""
-        return int(np.median((self.ends - self.starts)[self.ends > 0])) if len(self.observed) else 0
+        return int(np.median((self.ends - self.starts)[self.ends > 0])) if len(self.labelled) else 0
 
     @cached_property
     def tables(self) -> dict[str, Table]:
@@ -99,7 +101,7 @@ class Panel:
         return {HISTORY: Table(self.frame, time=self.time, delay=delay, stale_after=None)}
 
     @cached_property
-    def added(self) -> dict[str, str]:
+    def added_names(self) -> dict[str, str]:
         """What `rows` calls its origin, lead and label time: those words, unless a column has taken them."""
         return {name: unused(name, set(self.frame.columns)) for name in ADDED_COLUMNS}
 
@@ -128,9 +130,9 @@ class Panel:
             [
                 *(column.gather(series) for column in self.keys),
                 self.calendar.times(periods),
-                self.calendar.times(origins).alias(self.added["origin"]),
-                pl.Series(self.added["lead"], leads),
-                self.calendar.times(periods + 1).alias(self.added["label_time"]),
+                self.calendar.times(origins).alias(self.added_names["origin"]),
+                pl.Series(self.added_names["lead"], leads),
+                self.calendar.times(periods + 1).alias(self.added_names["label_time"]),
                 *(self.frame[name].gather(firsts) for name in static),
                 *(self.frame[name].gather(found) for name in (*known, self.target)),
             ]
@@ -138,19 +140,21 @@ class Panel:
 
     def is_static(self, name: str) -> bool:
         """Whether a column never changes within a series, as far as targets are known."""
-        column, series = self.frame[name].gather(self.observed), self.series[self.observed]
-        return bool((column.eq_missing(column.shift(1)).to_numpy() | (np.diff(series, prepend=-1) > 0)).all())
+        column, series = self.frame[name].gather(self.labelled), self.series[self.labelled]
+        is_unchanged, is_first = column.eq_missing(column.shift(1)).to_numpy(), np.diff(series, prepend=-1) > 0
+        return bool((is_unchanged | is_first).all())
 
     def is_closed(self, periods: Positions) -> Plain:
         """Whether each period falls at a time of the week at which no series ever has a value, such as a Sunday."""
         week = self.calendar.periods_a_week
-        if week is None or self.usual_length < _TELLING_WEEKS * week:
+        if week is None or self.usual_length < _LEAST_WEEKS_TO_FIND_CLOSURES * week:
             return np.zeros(len(periods), bool)
-        return np.bincount(self.periods[self.observed] % week, minlength=week)[periods % week] == 0
+        return np.bincount(self.periods[self.labelled] % week, minlength=week)[periods % week] == 0
 
-    def _by_series(self, rows: Positions, later: int) -> Positions:
+    def _periods_by_series(self, rows: Positions, offset: int = 0) -> Positions:
+        """For each series, the period of its one row among these, plus the offset. It is 0 if there is none."""
         periods = np.zeros(self.keys.height, np.int64)
-        periods[self.series[rows]] = self.periods[rows] + later
+        periods[self.series[rows]] = self.periods[rows] + offset
         return periods
 
 
@@ -162,7 +166,7 @@ def checked_columns(frame: pl.DataFrame, target: str, time: str, by: Sequence[st
         if roles.count(name) > 1:
             raise FoldwiseError(f"Column {name!r} can be only one of the target, the time and a series' key.")
     values = frame[target]
-    if values.null_count() < len(values) and not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+    if values.null_count() < len(values) and not is_number_or_flag(values):
         raise FoldwiseError(f"Only numbers can be forecast, but {target!r} holds {values.drop_nulls()[0]!r}.")
     values = values.cast(pl.Float64).fill_nan(None)
     if values.null_count() == len(values):
@@ -172,9 +176,14 @@ def checked_columns(frame: pl.DataFrame, target: str, time: str, by: Sequence[st
     for name in by:
         if frame[name].dtype.is_nested():
             raise FoldwiseError(f"Column {name!r} holds {frame[name].dtype}, which cannot name a series.")
-        if missing := (frame[name].fill_nan(None) if frame[name].dtype.is_float() else frame[name]).null_count():
+        if missing := count_missing(frame[name]):
             raise FoldwiseError(f"Column {name!r} names the series, but is missing in {missing:,} rows.")
     return frame.with_columns(values, parsed_times(frame[time]))
+
+
+def is_number_or_flag(column: pl.Series) -> bool:
+    """Whether a column holds numbers or booleans."""
+    return column.dtype.is_numeric() or column.dtype == pl.Boolean
 
 
 def series_numbers(frame: pl.DataFrame, by: Sequence[str]) -> Positions:
@@ -187,7 +196,7 @@ def series_numbers(frame: pl.DataFrame, by: Sequence[str]) -> Positions:
     return numbers
 
 
-def _repeated(repeats: pl.DataFrame, time: str, by: Sequence[str]) -> FoldwiseError:
+def _repeated_times_error(repeats: pl.DataFrame, time: str, by: Sequence[str]) -> FoldwiseError:
     series = f" for {listed(repeats[name][0] for name in by)}" if by else ""
     return FoldwiseError(
         f"A series has one row a time, but {repeats.height:,} rows repeat one, such as {repeats[time][0]}{series}. "

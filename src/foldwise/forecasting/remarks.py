@@ -8,14 +8,14 @@ import polars as pl
 from foldwise.errors import listed, option
 from foldwise.forecasting.features import NAIVE, SEASONAL_NAIVE
 from foldwise.forecasting.panel import Panel
-from foldwise.forecasting.selection import TREES, Choice
+from foldwise.forecasting.selection import TREES, ChosenForecaster
 
-_NOTABLE_BIAS = 0.1
+_NOTABLE_BIAS = 0.1  # forecasts whose total falls short by this share get a note
 
 
-def about_series(panel: Panel, choice: Choice) -> str:
+def about_series(panel: Panel, choice: ChosenForecaster) -> str:
     """How many series there are, their period and their seasons."""
-    first, last = panel.calendar.times(np.array([panel.periods[panel.observed].min(), panel.ends.max() - 1]))
+    first, last = panel.calendar.times(np.array([panel.periods[panel.labelled].min(), panel.ends.max() - 1]))
     seasons = " and ".join(map(str, choice.design.seasons))
     return (
         f"{panel.keys.height:,} series of {panel.target!r}, every {panel.calendar.every} from {_as_text(first)} to "
@@ -23,7 +23,7 @@ def about_series(panel: Panel, choice: Choice) -> str:
     )
 
 
-def about_backtest(choice: Choice) -> str:
+def about_backtest(choice: ChosenForecaster) -> str:
     """What the backtest covered."""
     backtest = choice.backtest
     distances = np.unique(backtest.panel.ends[backtest.series] - backtest.origins)
@@ -35,7 +35,7 @@ def about_backtest(choice: Choice) -> str:
     )
 
 
-def about_choice(choice: Choice) -> list[str]:
+def about_choice(choice: ChosenForecaster) -> list[str]:
     """Which forecast is used, and how it reads each other column."""
     design = choice.design
     if choice.name != TREES:
@@ -46,12 +46,12 @@ def about_choice(choice: Choice) -> list[str]:
     return [f"Using trees that correct the baseline {design.baseline!r}.", *lines]
 
 
-def notes(panel: Panel, choice: Choice, objective: str, forecasts: pl.DataFrame) -> list[str]:
+def notes(panel: Panel, choice: ChosenForecaster, objective: str, forecasts: pl.DataFrame) -> list[str]:
     """What to know before relying on the forecast."""
     return [*_about_evidence(choice, objective), *_about_rows(panel, choice, forecasts)]
 
 
-def _about_evidence(choice: Choice, objective: str) -> Iterator[str]:
+def _about_evidence(choice: ChosenForecaster, objective: str) -> Iterator[str]:
     backtest, ahead = choice.backtest, choice.model.roles_.ahead
     if not backtest:
         yield "The history is too short for a backtest, so the forecast is the last value, and has no intervals."
@@ -68,13 +68,13 @@ def _about_evidence(choice: Choice, objective: str) -> Iterator[str]:
         )
 
 
-def _about_rows(panel: Panel, choice: Choice, forecasts: pl.DataFrame) -> Iterator[str]:
+def _about_rows(panel: Panel, choice: ChosenForecaster, forecasts: pl.DataFrame) -> Iterator[str]:
     roles, has_values = choice.model.roles_, panel.ends > 0
     if early := np.count_nonzero(has_values & (panel.ends < panel.ends.max())):
         yield f"{early:,} series end before the last date. Each is forecast from its own end."
     if new := np.count_nonzero(~has_values):
         yield f"{new:,} series have no value yet, so their forecasts rest on the other series alone."
-    if gaps := (panel.ends - panel.starts).sum() - len(panel.observed):
+    if gaps := (panel.ends - panel.starts).sum() - len(panel.labelled):
         yield f"{gaps:,} periods inside the series have no value. They count as unknown, not as 0."
     if omitted := panel.keys.height * roles.ahead - forecasts.height:
         yield (

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from foldwise.forecasting.backtest import Backtest, Errors, lowest
-from foldwise.forecasting.features import NAIVE, SEASONAL_NAIVE, Design
+from foldwise.forecasting.backtest import Backtest, ForecastErrors, best_forecast
+from foldwise.forecasting.features import NAIVE, SEASONAL_NAIVE, ForecastDesign
 from foldwise.forecasting.forecaster import Forecaster, SeriesRoles
 from foldwise.forecasting.panel import Panel
 from foldwise.forecasting.seasons import seasons_of
 from foldwise.forecasting.training import (
-    Trainer,
+    ForecastTrainer,
+    backtest_predictions,
     backtest_rows,
-    backtested,
     can_train,
     is_non_negative,
     simple_forecasts,
@@ -23,14 +23,14 @@ from foldwise.program.values import Floats
 
 TREES = "trees"
 
-_TRAINING_ROWS = 150_000
+_TRAINING_ROWS = 150_000  # at most, for the final trees
 _BACKTEST_TRAINING_ROWS = 60_000  # fewer, so the backtest of a large panel errs on the cautious side
 _BACKTEST_ROWS = 300_000  # beyond this, a sample of the series is tested
-_INTERVAL_ROWS = 12_000
+_INTERVAL_ROWS = 12_000  # of the backtest, at most, whose errors set the intervals
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class ChosenForecaster:
     """The model to use, and the evidence for it.
 
     Attributes:
@@ -40,10 +40,10 @@ class Choice:
 
     name: str
     model: Forecaster
-    design: Design
+    design: ForecastDesign
     backtest: Backtest
     rows: pl.DataFrame
-    errors: Errors
+    errors: ForecastErrors
 
     def scores(self, by: str | None = None) -> pl.DataFrame:
         """The scores of each forecast in the backtest: overall, by "lead" or by "series"."""
@@ -63,37 +63,42 @@ def choose_forecaster(
     origins: int | None,
     interval: float,
     seed: int,
-) -> Choice:
+) -> ChosenForecaster:
     """Designs and fits trees before the backtest's cutoff, tests them after it, and refits whatever did best."""
     backtest = Backtest.of(panel, roles.ahead, origins, _BACKTEST_ROWS, seed)
     earlier = panel.before(backtest.cutoff)
-    trainer = Trainer(roles, seasons_of(earlier, panel.usual_length) if seasons is None else seasons, objective, seed)
-    design = trainer.design(earlier)
+    trainer = ForecastTrainer(
+        roles, seasons_of(earlier, panel.usual_length) if seasons is None else seasons, objective, seed
+    )
+    design = trainer.choose_baseline(earlier)
     has_trees = bool(backtest) and can_train(earlier)
     if has_trees:
-        design = trainer.refined(earlier, design)
+        design = trainer.choose_features(earlier, design)
     rows = backtest_rows(backtest, design)
-    simple = simple_forecasts(panel, design, rows, floored=is_non_negative(earlier))
+    simple = simple_forecasts(panel, design, rows, non_negative=is_non_negative(earlier))
     predictions = {name: simple[name] for name in (NAIVE, SEASONAL_NAIVE, design.baseline) if name in simple}
     if has_trees:
-        predictions[TREES] = backtested(trainer.trees(earlier, design, _BACKTEST_TRAINING_ROWS), design, backtest)
+        predictions[TREES] = backtest_predictions(
+            trainer.fit_trees(earlier, design, _BACKTEST_TRAINING_ROWS), design, backtest
+        )
     errors = backtest.errors(predictions, design.season)
 
     name = _recommended(errors.losses(objective)) if backtest else NAIVE
     if name == TREES:
-        model = trainer.trees(panel, design, _TRAINING_ROWS)
+        model = trainer.fit_trees(panel, design, _TRAINING_ROWS)
     else:
         design = replace(design, baseline=name, static=(), observed=(), keys=(), calendar=False)
-        model = trainer.baseline_alone(panel, design)
-    if min(rows.height, _INTERVAL_ROWS) >= round(2 / (1 - interval)) - 1:
+        model = trainer.fit_baseline(panel, design)
+    least_errors = round(2 / (1 - interval)) - 1  # for a conformal quantile to exist in each tail
+    if min(rows.height, _INTERVAL_ROWS) >= least_errors:
         model.interval = interval
-        some = random_rows(rows.height, _INTERVAL_ROWS, seed)
-        model.calibrate(rows[some], panel.target, predictions[name][some])
-    return Choice(name, model, design, backtest, rows, errors)
+        sample = random_rows(rows.height, _INTERVAL_ROWS, seed)
+        model.calibrate(rows[sample], panel.target, predictions[name][sample])
+    return ChosenForecaster(name, model, design, backtest, rows, errors)
 
 
 def _recommended(losses: dict[str, Floats]) -> str:
     """The best of the naive forecasts and of those that lose to neither of them, by either loss."""
     naive = [name for name in (NAIVE, SEASONAL_NAIVE) if name in losses]
     unbeaten = [name for name in losses if all((losses[name] <= losses[other]).all() for other in naive)]
-    return lowest({name: losses[name] for name in (*naive, *unbeaten)})
+    return best_forecast({name: losses[name] for name in (*naive, *unbeaten)})

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression
 
-from foldwise.forecasting.backtest import Backtest, Errors, lowest
-from foldwise.forecasting.features import Design, FeatureBuilder, date_parts
+from foldwise.forecasting.backtest import Backtest, ForecastErrors, best_forecast
+from foldwise.forecasting.features import FeatureBuilder, ForecastDesign, date_parts
 from foldwise.forecasting.forecaster import Forecaster, SeriesRoles, predicted_in_batches
-from foldwise.forecasting.panel import Panel
+from foldwise.forecasting.panel import Panel, is_number_or_flag
 from foldwise.forecasting.seasons import seasonal_differences
 from foldwise.models.boosting.estimators import BoostedTreesRegressor
 from foldwise.program.target import Target
@@ -19,18 +20,18 @@ from foldwise.program.values import Floats, Positions
 from foldwise.recipe.recipe import Recipe
 from foldwise.tables.bind import bind
 
-_TRIAL_ROWS = 15_000  # to train on, and to test on, while choosing
-_GENTLE_ROWS = 50_000
+_SELECTION_ROWS = 15_000  # to train on, and to test on, while choosing
+_GENTLE_ROWS = 50_000  # at most, for the few small trees of a gentle design
 _LEAST_TARGETS = 30  # that trees can learn from
 _MOST_LEADS_A_TARGET = 8  # more rows with the same target teach little
 _LEAST_GAIN = 0.01  # of the product of the two losses, for which more features are kept
-_LEAST_GAIN_OF_FULL_TREES = 0.03
+_LEAST_GAIN_OF_FULL_TREES = 0.03  # the same, for which full trees replace gentle ones
 _MOST_LEVELS = 250  # of a key or a static column of text
-_MOST_OBSERVED = 20
+_MOST_OBSERVED = 20  # columns that are known only afterwards
 
 
 @dataclass(frozen=True, eq=False)
-class Trainer:
+class ForecastTrainer:
     """Fits forecasters. Each method learns only from the panel that it is given."""
 
     roles: SeriesRoles
@@ -38,50 +39,51 @@ class Trainer:
     objective: str
     seed: int
 
-    def design(self, panel: Panel) -> Design:
+    def choose_baseline(self, panel: Panel) -> ForecastDesign:
         """A design without optional features, whose baseline is the best simple forecast from many past origins."""
         scales = seasonal_differences(panel, self.seasons[0] if self.seasons else 1)
         usual_scale = 1.0 if np.isnan(scales).all() else float(np.nanmedian(scales))
-        design = Design(self.seasons, float(np.nanmedian(panel.y)), usual_scale, known=self.roles.known)
-        series, origins, leads = self._sample(panel, _TRIAL_ROWS)
+        design = ForecastDesign(self.seasons, float(np.nanmedian(panel.y)), usual_scale, known=self.roles.known)
+        series, origins, leads = self._sample(panel, _SELECTION_ROWS)
         rows = panel.rows(series, origins, leads, (), ())
-        forecasts = simple_forecasts(panel, design, rows, floored=is_non_negative(panel))
+        forecasts = simple_forecasts(panel, design, rows, non_negative=is_non_negative(panel))
         if self.objective == "squared":  # a median can score well on sparse series, but would not add up
             forecasts = {name: values for name, values in forecasts.items() if not name.startswith("median")}
-        errors = Errors(series, rows[panel.target].to_numpy(), scales[series], forecasts)
-        return replace(design, baseline=lowest(errors.losses(self.objective)))
+        errors = ForecastErrors(series, rows[panel.target].to_numpy(), scales[series], forecasts)
+        return replace(design, baseline=best_forecast(errors.losses(self.objective)))
 
-    def refined(self, panel: Panel, design: Design) -> Design:
+    def choose_features(self, panel: Panel, design: ForecastDesign) -> ForecastDesign:
         """The design after trying each optional group of features, and then gentle trees, on a sample in a backtest."""
-        backtest = Backtest.of(panel, self.roles.ahead, None, _TRIAL_ROWS, self.seed)
+        backtest = Backtest.of(panel, self.roles.ahead, None, _SELECTION_ROWS, self.seed)
         if not backtest or not can_train(earlier := panel.before(backtest.cutoff)):
             return design
 
-        def loss(trial: Design) -> float:
-            predicted = backtested(self.trees(earlier, trial, _TRIAL_ROWS), trial, backtest)
-            return backtest.errors({"trial": predicted}, trial.season).losses(self.objective)["trial"].prod()
+        def loss(candidate: ForecastDesign) -> float:
+            predicted = backtest_predictions(self.fit_trees(earlier, candidate, _SELECTION_ROWS), candidate, backtest)
+            return backtest.errors({"trees": predicted}, candidate.season).losses(self.objective)["trees"].prod()
 
         best = loss(design)
         for name, value in _optional_features(panel, self.roles).items():
-            if (found := loss(trial := replace(design, **{name: value}))) < best * (1 - _LEAST_GAIN):
-                design, best = trial, found
+            candidate = replace(design, **{name: value})
+            if (candidate_loss := loss(candidate)) < best * (1 - _LEAST_GAIN):
+                design, best = candidate, candidate_loss
         # Full trees also learn the trends and shocks of the training years, so they must earn their place.
         gentle = replace(design, gentle=True)
         return design if best < loss(gentle) * (1 - _LEAST_GAIN_OF_FULL_TREES) else gentle
 
-    def trees(self, panel: Panel, design: Design, most_rows: int) -> Forecaster:
+    def fit_trees(self, panel: Panel, design: ForecastDesign, most_rows: int) -> Forecaster:
         """Boosted trees that learn how far the target is from the baseline, in units of the scale."""
         most_rows = min(most_rows, _GENTLE_ROWS) if design.gentle else most_rows
         rows = panel.rows(*self._sample(panel, most_rows), design.known, design.static)
         if rows[panel.target].n_unique() < 2:
-            return self.baseline_alone(panel, design)
+            return self.fit_baseline(panel, design)
         builder = FeatureBuilder(panel, design)
         recipe = builder.full_recipe(objective=self.objective, seed=self.seed)
-        booster = self._booster(rows.height, len(panel.observed), design.gentle)
+        booster = self._booster(rows.height, len(panel.labelled), design.gentle)
         weights = _scale_weights(panel, design, rows) if self.objective == "squared" else None
         return self._model(builder, recipe, booster).fit(rows, panel.target, weights)
 
-    def baseline_alone(self, panel: Panel, design: Design) -> Forecaster:
+    def fit_baseline(self, panel: Panel, design: ForecastDesign) -> Forecaster:
         """A model that forecasts its baseline: a linear one whose coefficients are all 0."""
         builder = FeatureBuilder(panel, design)
         recipe = builder.simple_recipe()
@@ -90,16 +92,27 @@ class Trainer:
         model.outcome_ = Target("regression", non_negative=is_non_negative(panel))
         return model
 
-    def _model(self, builder: FeatureBuilder, recipe: Recipe, estimator: Any) -> Forecaster:
+    def _model(self, builder: FeatureBuilder, recipe: Recipe, estimator: BaseEstimator) -> Forecaster:
         panel, design = builder.panel, builder.design
-        relative = {"baseline": builder.baseline_name, "scale": builder.scale_name}
-        model = Forecaster.of(recipe, estimator, non_negative=is_non_negative(panel), **relative)
-        columns: dict[str, Any] = {"known": design.known, "static": design.static, "observed": design.observed}
-        model.roles_ = replace(self.roles, every=panel.calendar.every, added=tuple(panel.added.values()), **columns)
+        model = Forecaster.of(
+            recipe,
+            estimator,
+            non_negative=is_non_negative(panel),
+            baseline=builder.baseline_name,
+            scale=builder.scale_name,
+        )
+        model.roles_ = replace(
+            self.roles,
+            every=panel.calendar.every,
+            added=tuple(panel.added_names.values()),
+            known=design.known,
+            static=design.static,
+            observed=design.observed,
+        )
         return model
 
     def _booster(self, rows: int, targets: int, gentle: bool) -> BoostedTreesRegressor:
-        """Its size follows the number of distinct targets, since rows that share one are not independent."""
+        """Unfitted trees, sized by the number of distinct targets, since rows that share one are not independent."""
         distinct = min(rows, targets)
         return BoostedTreesRegressor(
             objective=self.objective,
@@ -108,22 +121,21 @@ class Trainer:
             max_leaf_nodes=int(np.clip(np.sqrt(distinct) / 8, 4, 48)),
             min_samples_leaf=round(min(20, distinct / 10) * rows / distinct),
             max_features=0.35,
-            subsample=0.5 if rows >= _TRIAL_ROWS else 0.8,
+            subsample=0.5 if rows >= _SELECTION_ROWS else 0.8,
             random_state=self.seed,
         )
 
     def _sample(self, panel: Panel, most_rows: int) -> tuple[Positions, Positions, Positions]:
         """The series, origins and leads of training rows, drawn evenly from all that there could be."""
-        lengths = panel.ends - panel.starts
-        # Origins with little history are left out, unless some series has little to forecast from.
-        history = min(
-            2 * max(self.seasons[:1], default=2),
-            int(lengths[np.bincount(panel.series, minlength=len(lengths)) > 0].min()) // 2,
-        )
-        series, periods = panel.series[panel.observed], panel.periods[panel.observed]
-        counts = np.clip(periods - panel.starts[series] - history + 1, 0, self.roles.ahead)
-        ends = np.cumsum(counts)
-        size = min(ends[-1], most_rows, max(_MOST_LEADS_A_TARGET * len(series), _TRIAL_ROWS // 3))
+        # Origins with under two seasons of history are left out, unless some series has little to forecast from.
+        has_rows = np.bincount(panel.series, minlength=panel.keys.height) > 0
+        shortest = int((panel.ends - panel.starts)[has_rows].min())
+        least_history = min(2 * (self.seasons[0] if self.seasons else 2), shortest // 2)
+        series, periods = panel.series[panel.labelled], panel.periods[panel.labelled]
+        # Each target makes a row for each of its possible leads. The rows are numbered, and some numbers drawn.
+        lead_counts = np.clip(periods - panel.starts[series] - least_history + 1, 0, self.roles.ahead)
+        ends = np.cumsum(lead_counts)
+        size = min(ends[-1], most_rows, max(_MOST_LEADS_A_TARGET * len(series), _SELECTION_ROWS // 3))
         drawn = np.sort(np.random.default_rng(self.seed).choice(ends[-1], size, replace=False, shuffle=False))
         targets = np.searchsorted(ends, drawn, side="right")
         leads = ends[targets] - drawn
@@ -132,28 +144,30 @@ class Trainer:
 
 def can_train(panel: Panel) -> bool:
     """Whether there is enough for trees to learn from."""
-    return len(panel.observed) >= _LEAST_TARGETS
+    return len(panel.labelled) >= _LEAST_TARGETS
 
 
-def simple_forecasts(panel: Panel, design: Design, rows: pl.DataFrame, floored: bool) -> dict[str, Floats]:
+def simple_forecasts(panel: Panel, design: ForecastDesign, rows: pl.DataFrame, non_negative: bool) -> dict[str, Floats]:
     """What each of the design's possible baselines forecasts for the rows."""
     builder = FeatureBuilder(panel, design)
-    values = builder.baselines_recipe().fit_transform(rows) if rows.height else np.empty((0, len(builder.baselines())))
-    floor = 0.0 if floored else -np.inf
-    return dict(zip(builder.baselines(), values.clip(floor).T, strict=True))
+    names = list(builder.baselines())
+    values = builder.baselines_recipe().fit_transform(rows) if rows.height else np.empty((0, len(names)))
+    if non_negative:
+        values = values.clip(0.0)
+    return dict(zip(names, values.T, strict=True))
 
 
-def backtest_rows(backtest: Backtest, design: Design) -> pl.DataFrame:
+def backtest_rows(backtest: Backtest, design: ForecastDesign) -> pl.DataFrame:
     """A backtest's rows, with the columns that a design reads."""
     return backtest.panel.rows(backtest.series, backtest.origins, backtest.leads, design.known, design.static)
 
 
-def backtested(model: Forecaster, design: Design, backtest: Backtest) -> Floats:
+def backtest_predictions(model: Forecaster, design: ForecastDesign, backtest: Backtest) -> Floats:
     """The forecasts of a model that was fitted before the cutoff. Each reads the history up to its own origin."""
     return predicted_in_batches(bind(model, backtest.panel.tables), backtest_rows(backtest, design))
 
 
-def _scale_weights(panel: Panel, design: Design, rows: pl.DataFrame) -> Floats:
+def _scale_weights(panel: Panel, design: ForecastDesign, rows: pl.DataFrame) -> Floats:
     """Weights for squared errors, without which a sale after a quiet spell, over its tiny scale, outweighs all."""
     builder = FeatureBuilder(panel, design)
     scales = builder.simple_recipe().set_params(output="polars").fit_transform(rows)[builder.scale_name].to_numpy()
@@ -167,11 +181,11 @@ def is_non_negative(panel: Panel) -> bool:
 
 
 def _optional_features(panel: Panel, roles: SeriesRoles) -> dict[str, Any]:
-    """For each field of `Design` that could add features, its value. A column that varies is known only afterwards."""
+    """The value of each field of a design that could add features. A column that varies is known only afterwards."""
     taken = {roles.target, roles.time, *roles.by, *roles.known}
     others = [column for column in panel.frame if column.name not in taken and _can_be_feature(column)]
     static = [column.name for column in others if panel.is_static(column.name)]
-    numbers = [column.name for column in others if column.dtype.is_numeric() or column.dtype == pl.Boolean]
+    numbers = [column.name for column in others if is_number_or_flag(column)]
     groups = {
         "calendar": bool(date_parts(panel)),
         "static": tuple(static),
@@ -184,7 +198,7 @@ def _optional_features(panel: Panel, roles: SeriesRoles) -> dict[str, Any]:
 def _can_be_feature(column: pl.Series) -> bool:
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         return bool(_with_few_levels([column]))
-    return (column.dtype.is_numeric() or column.dtype == pl.Boolean) and column.drop_nulls().n_unique() > 1
+    return is_number_or_flag(column) and column.drop_nulls().n_unique() > 1
 
 
 def _with_few_levels(columns: Sequence[pl.Series]) -> tuple[str, ...]:

@@ -6,7 +6,12 @@ from foldwise.errors import FoldwiseError, did_you_mean, option
 
 
 def rows_meeting(sql: str, frame: pl.DataFrame) -> pl.Series:
-    """Whether each row meets the SQL condition given as `where`."""
+    """Whether each row meets the SQL condition given as `where`. Raises if none does."""
+    return evaluate_condition(sql, frame).fill_null(False)
+
+
+def evaluate_condition(sql: str, frame: pl.DataFrame) -> pl.Series:
+    """The condition for each row: true, false, or null where a missing value leaves it open. Raises if none is true."""
     where = option("where") + ": "
     try:
         expression = pl.sql_expr(sql)
@@ -19,4 +24,4 @@ def rows_meeting(sql: str, frame: pl.DataFrame) -> pl.Series:
         raise FoldwiseError(where + f"Cannot apply {sql!r}: {str(error).splitlines()[0]}") from None
     if matches.dtype != pl.Boolean or not matches.any():
         raise FoldwiseError(where + f"No row meets {sql!r}.")
-    return matches.fill_null(False)
+    return matches

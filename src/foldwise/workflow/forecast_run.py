@@ -12,7 +12,7 @@ from foldwise.evaluate.result import as_text
 from foldwise.forecasting import remarks
 from foldwise.forecasting.forecaster import Forecaster
 from foldwise.forecasting.panel import Panel
-from foldwise.forecasting.selection import Choice
+from foldwise.forecasting.selection import ChosenForecaster
 from foldwise.io import Spelling, check_output, write_table
 from foldwise.models.outputs import beside
 from foldwise.program.operations import Type
@@ -45,7 +45,7 @@ class Forecast:
     """
 
     def __init__(
-        self, panel: Panel, choice: Choice, objective: str, spelling: Spelling, inputs: Sequence[File]
+        self, panel: Panel, choice: ChosenForecaster, objective: str, spelling: Spelling, inputs: Sequence[File]
     ) -> None:
         self.model = choice.model
         self.name = choice.name
@@ -67,7 +67,7 @@ class Forecast:
     def backtest(self) -> pl.DataFrame:
         """Each row of the backtest, with its `origin` and `lead`, what happened, and a column for each forecast."""
         panel, rows = self._panel, self._choice.rows
-        names = [*panel.by, panel.time, panel.added["origin"], panel.added["lead"], panel.target]
+        names = [*panel.by, panel.time, panel.added_names["origin"], panel.added_names["lead"], panel.target]
         predictions = [pl.Series(name, x) for name, x in self._choice.errors.predictions.items()]
         return beside([rows[name] for name in names], predictions)
 

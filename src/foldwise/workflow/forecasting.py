@@ -10,7 +10,6 @@ from foldwise.forecasting.forecaster import Forecaster, SeriesRoles
 from foldwise.forecasting.panel import Panel
 from foldwise.forecasting.selection import choose_forecaster
 from foldwise.io import Spelling, check_output
-from foldwise.io.conditions import rows_meeting
 from foldwise.models.intervals import check_level
 from foldwise.program.limits import check_whole
 from foldwise.steps.history.pairing import listed_values
@@ -81,8 +80,6 @@ def _read_panel(options: ForecastOptions) -> tuple[Panel, SeriesRoles, Spelling]
     table = read_input(options.data, options.for_reader())
     by, spelling = columns_for("by", options.by, table.frame.columns), table.spelling
     frame = _cleaned(table.frame, spelling, by)
-    if options.where:
-        frame = frame.filter(rows_meeting(options.where, frame))
     target, time = (column_for(name, getattr(options, name), frame.columns) for name in ("target", "time"))
     known, dropped = (columns_for(name, getattr(options, name), frame.columns) for name in ("known", "drop"))
     for name, given, taken in (("known", known, [target, time, *by]), ("drop", dropped, [target, time, *by, *known])):
@@ -90,11 +87,14 @@ def _read_panel(options: ForecastOptions) -> tuple[Panel, SeriesRoles, Spelling]
             raise FoldwiseError(option(name) + f": {listed(clashing)} already has another role.")
     if timed := [name for name in known if frame[name].dtype.is_temporal() or frame[name].dtype.is_nested()]:
         raise FoldwiseError(option("known") + f" takes numbers, flags and categories, which {listed(timed)} is not.")
-    roles = SeriesRoles(target, time, tuple(by), options.ahead, span(options.every), options.aggregate, tuple(known))
-    roles = replace(roles, where=options.where)
+    every = span(options.every)
+    roles = SeriesRoles(
+        target, time, tuple(by), options.ahead, every, options.aggregate, tuple(known), where=options.where
+    )
     future = None
     if options.future is not None:
         future = _cleaned(read_input(options.future, options.for_related_tables()).frame, spelling, by)
+    frame, future = roles.select_rows(frame, future)
     return roles.panel(without(frame, set(dropped)), future), roles, spelling
 
 
