@@ -12,6 +12,7 @@ from foldwise.audit.measures import audit_generator
 from foldwise.engines.frames import to_polars, to_series
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.binning import commonest
+from foldwise.program.polars_columns import holds_numbers
 from foldwise.program.roles import Task
 from foldwise.program.target import Target
 
@@ -131,7 +132,7 @@ def _read_target(labels: pl.Series, task: Task | None) -> tuple[Column, bool]:
         raise FoldwiseError(f"audit: task={task!r} is unknown.{did_you_mean(str(task), _TASKS)}")
     if not is_auditable(labels.dtype):
         raise FoldwiseError(f"audit: the target {labels.name!r} must hold numbers or class labels.")
-    is_label = not (labels.dtype.is_numeric() or labels.dtype.is_temporal() or labels.dtype == pl.Boolean)
+    is_label = not (holds_numbers(labels) or labels.dtype.is_temporal())
     target = Column(labels.cast(pl.String)) if is_label and task != "regression" else read_column(labels)
     if target.levels < 2:
         raise FoldwiseError(f"audit: the target {labels.name!r} needs at least two different values.")

@@ -9,6 +9,7 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.program.date_formats import infer_format, parse_times
+from foldwise.program.polars_columns import holds_numbers
 
 _MICROSECONDS_A_DAY = 86_400e6
 _MOST_DECIMALS = 6
@@ -130,7 +131,7 @@ def read_column(series: pl.Series) -> Column:
     """A series as a `Column`, typed by its content: numbers and dates that are stored as text count as such."""
     if series.dtype in (pl.Duration, pl.Time):
         return Column(series.to_physical())
-    if series.dtype.is_numeric() or series.dtype.is_temporal() or series.dtype == pl.Boolean:
+    if holds_numbers(series) or series.dtype.is_temporal():
         return Column(series)
     text = series.cast(pl.String)
     first = text.drop_nulls().head(_PEEK)

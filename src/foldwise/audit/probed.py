@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from foldwise.engines.frames import to_polars, to_series
 from foldwise.errors import FoldwiseError
+from foldwise.program.polars_columns import holds_numbers
 
 FeatureValues = dict[str, np.ndarray]
 
@@ -101,7 +102,7 @@ class ProbedCode:
 
 def comparable_values(series: pl.Series) -> np.ndarray:
     """A series as floats, or else as text, so that two runs can be compared."""
-    if series.dtype.is_numeric() or series.dtype == pl.Boolean:
+    if holds_numbers(series):
         return series.cast(pl.Float64).to_numpy()
     return np.array([str(value) for value in series.to_list()], dtype=object)
 

@@ -14,6 +14,7 @@ from foldwise.program.builders import from_input
 from foldwise.program.clock import DAY
 from foldwise.program.node import Input
 from foldwise.program.operations import Type
+from foldwise.program.polars_columns import holds_text
 from foldwise.program.roles import Span
 from foldwise.program.times import Duration
 from foldwise.program.values import Floats, Positions, plain
@@ -105,7 +106,7 @@ class Calendar:
 
 def parsed_times(column: pl.Series) -> pl.Series:
     """A column as dates, times or whole numbers. Text is parsed, and so are numbers such as 202401 and 20240131."""
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if holds_text(column):
         column = Recipe([ParseDates(column.name)], output="polars").fit_transform(column.to_frame()).to_series()
         if column.dtype == pl.Datetime(time_zone=None) and (column == column.dt.truncate("1d")).all():
             column = column.dt.date()

@@ -6,12 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from foldwise.forecasting.panel import HISTORY, Panel, is_number_or_flag
+from foldwise.forecasting.panel import HISTORY, Panel
 from foldwise.program.clock import DAY
 from foldwise.program.expression import Expr
 from foldwise.program.formula import col, when
 from foldwise.program.names import unused
 from foldwise.program.operations import Type
+from foldwise.program.polars_columns import holds_numbers
 from foldwise.program.step import Step
 from foldwise.program.times import span_length
 from foldwise.recipe.recipe import Recipe
@@ -158,7 +159,7 @@ class FeatureBuilder:
             f"{self._prefix}_{name}": x for name, x in (self._target_features() | self._column_features()).items()
         }
         given = [*design.known, *design.static, *design.keys]
-        levels = [name for name in given if name in design.keys or not is_number_or_flag(panel.frame[name])]
+        levels = [name for name in given if name in design.keys or not holds_numbers(panel.frame[name])]
         steps: list[Step] = [Codes(levels)] if levels else []
         if design.calendar:
             parts = date_parts(panel)
@@ -209,7 +210,7 @@ class FeatureBuilder:
         """How other columns differ from what they were over the periods that the baseline reflects."""
         features: dict[str, Expr] = {}
         for name in self.design.known:
-            if is_number_or_flag(values := self.panel.frame[name]):
+            if holds_numbers(values := self.panel.frame[name]):
                 usual = {
                     "recent": self.past("mean", self.span, column=name),
                     "seasonal": self.past("mean", self.cycles(4), self.season, column=name),

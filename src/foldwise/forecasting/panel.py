@@ -11,6 +11,7 @@ import polars as pl
 from foldwise.errors import FoldwiseError, did_you_mean, listed, option
 from foldwise.forecasting.calendar import Calendar, count_missing, parsed_times
 from foldwise.program.names import unused
+from foldwise.program.polars_columns import holds_numbers
 from foldwise.program.roles import Span
 from foldwise.program.values import Floats, Plain, Positions
 from foldwise.tables.table import Table
@@ -166,7 +167,7 @@ def checked_columns(frame: pl.DataFrame, target: str, time: str, by: Sequence[st
         if roles.count(name) > 1:
             raise FoldwiseError(f"Column {name!r} can be only one of the target, the time and a series' key.")
     values = frame[target]
-    if values.null_count() < len(values) and not is_number_or_flag(values):
+    if values.null_count() < len(values) and not holds_numbers(values):
         raise FoldwiseError(f"Only numbers can be forecast, but {target!r} holds {values.drop_nulls()[0]!r}.")
     values = values.cast(pl.Float64).fill_nan(None)
     if values.null_count() == len(values):
@@ -179,11 +180,6 @@ def checked_columns(frame: pl.DataFrame, target: str, time: str, by: Sequence[st
         if missing := count_missing(frame[name]):
             raise FoldwiseError(f"Column {name!r} names the series, but is missing in {missing:,} rows.")
     return frame.with_columns(values, parsed_times(frame[time]))
-
-
-def is_number_or_flag(column: pl.Series) -> bool:
-    """Whether a column holds numbers or booleans."""
-    return column.dtype.is_numeric() or column.dtype == pl.Boolean
 
 
 def series_numbers(frame: pl.DataFrame, by: Sequence[str]) -> Positions:

@@ -12,9 +12,10 @@ from sklearn.linear_model import LinearRegression
 from foldwise.forecasting.backtest import Backtest, ForecastErrors, best_forecast
 from foldwise.forecasting.features import FeatureBuilder, ForecastDesign, date_parts
 from foldwise.forecasting.forecaster import Forecaster, SeriesRoles, predicted_in_batches
-from foldwise.forecasting.panel import Panel, is_number_or_flag
+from foldwise.forecasting.panel import Panel
 from foldwise.forecasting.seasons import seasonal_differences
 from foldwise.models.boosting.estimators import BoostedTreesRegressor
+from foldwise.program.polars_columns import holds_numbers, holds_text
 from foldwise.program.target import Target
 from foldwise.program.values import Floats, Positions
 from foldwise.recipe.recipe import Recipe
@@ -185,7 +186,7 @@ def _optional_features(panel: Panel, roles: SeriesRoles) -> dict[str, Any]:
     taken = {roles.target, roles.time, *roles.by, *roles.known}
     others = [column for column in panel.frame if column.name not in taken and _can_be_feature(column)]
     static = [column.name for column in others if panel.is_static(column.name)]
-    numbers = [column.name for column in others if is_number_or_flag(column)]
+    numbers = [column.name for column in others if holds_numbers(column)]
     groups = {
         "calendar": bool(date_parts(panel)),
         "static": tuple(static),
@@ -196,9 +197,9 @@ def _optional_features(panel: Panel, roles: SeriesRoles) -> dict[str, Any]:
 
 
 def _can_be_feature(column: pl.Series) -> bool:
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if holds_text(column):
         return bool(_with_few_levels([column]))
-    return is_number_or_flag(column) and column.drop_nulls().n_unique() > 1
+    return holds_numbers(column) and column.drop_nulls().n_unique() > 1
 
 
 def _with_few_levels(columns: Sequence[pl.Series]) -> tuple[str, ...]:

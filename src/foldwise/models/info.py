@@ -14,6 +14,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.models.examples import column_of
 from foldwise.models.splitter import splitter
 from foldwise.program.operations import TEMPORAL
+from foldwise.program.polars_columns import holds_text
 from foldwise.recipe.recipe import Recipe
 from foldwise.steps.dates.parts import ParseDates
 
@@ -80,7 +81,7 @@ def times_in(rows: pl.DataFrame, name: str, recipe: Recipe) -> pl.Series:
     times = column_of(rows, name, "time")
     if times.dtype.is_numeric():
         return times
-    if times.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if holds_text(times):
         parsing = (splitter(recipe).parsing if name == recipe.time else ()) or [ParseDates(name)]
         times = Recipe(parsing, output="polars").fit_transform(times.to_frame()).to_series()
     if times.dtype not in (pl.Date, pl.Datetime):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from foldwise.engines.frames import open_frame, to_polars, to_series
 from foldwise.errors import FoldwiseError
 from foldwise.models.examples import column_of
 from foldwise.models.row_copies import copy_sets, joined
+from foldwise.program.polars_columns import without
 from foldwise.program.roles import Roles, Span
 from foldwise.program.step import Step
 from foldwise.program.values import Floats, Grouping, Positions
@@ -95,8 +95,8 @@ class Splitter:
         frame = to_polars(X)
         target = y if isinstance(y, str) else None
         labels = frame[y] if target else to_series(y) if y is not None and np.ndim(y) == 1 else None
-        compared = [column for column in frame if column.name not in (target, self.group, self.id)]
-        return copy_sets(pl.DataFrame(compared), labels) if compared else np.arange(frame.height)
+        compared = without(frame, (target, self.group, self.id))
+        return copy_sets(compared, labels) if compared.width else np.arange(frame.height)
 
     def units(self, X: Any) -> Positions:
         """A number from 0 for each row, shared by the rows that must stay on one side of a split."""

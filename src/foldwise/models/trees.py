@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import get_tags
 
+from foldwise.models.boosters import categories_of
 from foldwise.models.given import given_features, numbered, run_given, substituted
 from foldwise.models.linear import terms_of
 from foldwise.models.opaque import Opaque
@@ -52,7 +53,7 @@ class Trees:
         imported = import_trees(own.estimator, sparse=own.layout == "sparse") if features.numeric else None
         if imported is None or imported.ensemble.column_count != len(features.names):
             return None
-        labels = {start: x.params["labels"] for start, _, x in features.layout if x.type is Type.CATEGORY}
+        labels = categories_of(features)
         encoders = {
             column: encode(category(_FEATURE, labels[column]) if column in labels else _FEATURE)
             for column, encode in imported.encoders.items()

@@ -72,6 +72,10 @@ class Node:
             node.params = {"index": index}
         return columns
 
+    def each_column(self) -> list[Self]:
+        """The columns of a block, or else the node alone."""
+        return self.picks() if self.type is Type.BLOCK else [self]
+
     def with_args(self, args: Sequence[Self]) -> Self:
         """The same operation on other arguments."""
         return self.__class__(self.op, self.type, tuple(args), **self.params)

@@ -60,6 +60,10 @@ class Program:
         """The type of each output column."""
         return [Type.NUMBER if x.type is Type.BLOCK else x.type for x in self.outputs for _ in range(width_of(x))]
 
+    def each_column(self) -> list[Expr]:
+        """The expression of each output column, with the blocks taken apart."""
+        return [column for output in self.outputs for column in output.each_column()]
+
     @property
     def numeric(self) -> bool:
         """Whether the outputs fit in a matrix of numbers."""

@@ -14,6 +14,7 @@ from foldwise.program.moments import Moments
 from foldwise.program.node import walk
 from foldwise.program.objectives import LogLink, Objective, default_objective, objective_named
 from foldwise.program.operations import NUMERIC, Type
+from foldwise.program.polars_columns import holds_numbers
 from foldwise.program.roles import Task
 from foldwise.program.scope import Scope
 from foldwise.program.totals import TooManyLevels, Totals
@@ -110,7 +111,7 @@ class Target:
     def encode(self, y: pl.Series) -> Floats:
         """The position of each class, or each number as it is."""
         if not self.classes:
-            if not (y.dtype.is_numeric() or y.dtype == pl.Boolean):
+            if not holds_numbers(y):
                 raise FoldwiseError(f"A regression target must hold numbers, but it holds values such as {y[0]!r}.")
             return y.cast(pl.Float64).to_numpy()
         known = {text: float(position) for position, text in enumerate(self.labels)}

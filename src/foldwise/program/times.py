@@ -164,13 +164,18 @@ async def parsed_time(name: str, x: Expr, step: str, format: str | None = None) 
     return time.require(text.is_null() | time.is_not_null(), rule, shown=x, step=step), format
 
 
+async def column_as_time(name: str, scope: Scope) -> Expr:
+    """A column of dates, times or sequence numbers, by name. Text is read as dates."""
+    column = scope.column(name)
+    return column if column.type is Type.NUMBER else await as_time(name, column, scope)
+
+
 async def time_of(scope: Scope) -> Expr:
     """The time of each row: a date, a time or a sequence number. A row without one raises."""
     name = scope.roles.time
     if name is None:
         raise FoldwiseError("this step needs to know each row's time: pass " + Message("time= to the recipe", "--time"))
-    time = scope.column(name)
-    time = time if time.type is Type.NUMBER else await as_time(name, time, scope)
+    time = await column_as_time(name, scope)
     return time.require(time.is_not_null(), "every row needs a time")
 
 
@@ -180,8 +185,7 @@ async def label_time_of(scope: Scope) -> Expr:
     earliest = shifted(time, scope.roles.horizon or 0)
     if name is None:
         return earliest
-    own = scope.column(name)
-    own = own if own.type is Type.NUMBER else await as_time(name, own, scope)
+    own = await column_as_time(name, scope)
     if own.type is not time.type:
         raise FoldwiseError(f"the label time {name!r} holds {own.type}, but the rows' time holds {time.type}")
     own = own.require(own.is_not_null(), "every training row needs a label time")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from foldwise.program.polars_columns import holds_text
 from foldwise.recipe.recipe import Recipe
 from foldwise.steps.cleaning.clean import Clean, Marker
 
@@ -11,7 +12,7 @@ from foldwise.steps.cleaning.clean import Clean, Marker
 def cleaned(frame: pl.DataFrame, missing: Sequence[Marker] = (), columns: Sequence[str] | None = None) -> pl.DataFrame:
     """The frame with the columns, by default all, as `Clean` leaves them. Numbers and times keep their types."""
     chosen = frame if columns is None else frame.select(map(frame.get_column, dict.fromkeys(columns)))
-    texts = [column for column in chosen if column.dtype in (pl.String, pl.Categorical, pl.Enum)]
+    texts = [column for column in chosen if holds_text(column)]
     others = [column for column in chosen if missing and (column.dtype.is_numeric() or column.dtype.is_temporal())]
     if frame.is_empty() or not (texts or others):
         return frame
@@ -19,7 +20,7 @@ def cleaned(frame: pl.DataFrame, missing: Sequence[Marker] = (), columns: Sequen
     results = Recipe([Clean(missing=list(missing))], output="polars").fit_transform(pl.DataFrame(given))
     changed = []
     for column, result in zip(given, results, strict=True):
-        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        if not holds_text(column):
             changed.append(pl.select(pl.when(result.is_not_null()).then(column)).to_series().alias(column.name))
         elif not result.equals(column.cast(pl.String)):
             changed.append(result.alias(column.name))

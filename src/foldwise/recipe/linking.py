@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
-import polars as pl
-
 from foldwise.engines.frames import to_polars
 from foldwise.engines.history.query import Timing
 from foldwise.engines.sources import MemorySource, open_source
+from foldwise.program.polars_columns import without
 from foldwise.program.roles import Links
 from foldwise.program.step import Step
 from foldwise.tables.inference import inferred_schema
@@ -50,8 +49,7 @@ def inferred_links(X: Any, target: str | None, tables: Mapping[str, Any]) -> Inf
         return None
     if not isinstance(open_source(X, {}), MemorySource):
         return None
-    rows = pl.DataFrame([column for column in to_polars(X) if column.name != target])
-    schema = inferred_schema(rows, tables, None, (), ())
+    schema = inferred_schema(without(to_polars(X), [target]), tables, None, (), ())
     if not schema.matched:
         return None
     _notices.warning("No links were given, so these were inferred. To change one, pass links=.\n%s", schema)

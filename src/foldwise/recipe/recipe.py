@@ -194,6 +194,11 @@ class Recipe(StepsTransformer):
         definition = writer.write(expanded)
         return "\n".join([*sorted(writer.imports), "import foldwise as fw", "", f"recipe = {definition}", ""])
 
+    @property
+    def role_columns(self) -> set[str]:
+        """The columns that have a role or are kept, and so are no features. The target is not among them."""
+        return {name for role in _ROLES if (name := getattr(self, role)) is not None} | set(self._kept())
+
     def carried(self, with_id: bool, present: Sequence[str] = ()) -> list[str]:
         """The input columns that come out beside the features. A kept target does only where it is present."""
         names = dict.fromkeys([*([self.id] if with_id and self.id else []), *self._kept()])

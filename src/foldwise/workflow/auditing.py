@@ -8,9 +8,10 @@ import polars as pl
 from foldwise.audit.findings import Audit
 from foldwise.audit.table import audit
 from foldwise.io.conditions import rows_meeting
+from foldwise.program.polars_columns import without
 from foldwise.workflow.arguments import column_for, columns_for
 from foldwise.workflow.options import AuditOptions, FitOptions, changed
-from foldwise.workflow.reading import read_input, read_test, without
+from foldwise.workflow.reading import read_input, read_test
 
 
 def audit_table(options: AuditOptions) -> Audit:

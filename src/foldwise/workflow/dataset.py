@@ -11,12 +11,13 @@ from foldwise.audit.linked_tables import column_name
 from foldwise.engines.frames import to_polars
 from foldwise.errors import FoldwiseError, option
 from foldwise.io import Spelling
+from foldwise.program.polars_columns import without
 from foldwise.recipe.recipe import Recipe
 from foldwise.tables.table import Table
 from foldwise.workflow.arguments import column_for, columns_for, span
 from foldwise.workflow.linking import with_links
 from foldwise.workflow.options import FitOptions, as_list, changed, check_keywords
-from foldwise.workflow.reading import cleaned_table, read_input, read_test, without
+from foldwise.workflow.reading import cleaned_table, read_input, read_test
 from foldwise.workflow.recipe_file import UserRecipe, load_recipe
 from foldwise.workflow.related import tables_for_fit
 from foldwise.workflow.snapshot_roles import HORIZON, TIME, with_snapshot_roles

@@ -12,13 +12,14 @@ from foldwise.forecasting.selection import choose_forecaster
 from foldwise.io import Spelling, check_output
 from foldwise.models.intervals import check_level
 from foldwise.program.limits import check_whole
+from foldwise.program.polars_columns import without
 from foldwise.steps.history.pairing import listed_values
 from foldwise.workflow.arguments import column_for, columns_for, is_file, span
 from foldwise.workflow.forecast_options import ForecastOptions
 from foldwise.workflow.forecast_run import Forecast, check_forecast_folder, write_forecast_table
 from foldwise.workflow.options import File, FileOptions, keywords_of
 from foldwise.workflow.progress import Progress
-from foldwise.workflow.reading import cleaned_table, read_input, without
+from foldwise.workflow.reading import cleaned_table, read_input
 
 _MOST_AHEAD = 10_000
 _MOST_BACKTESTS = 1_000

@@ -14,6 +14,7 @@ from foldwise.evaluate.holdout import Holdout
 from foldwise.evaluate.metrics import check_metric
 from foldwise.models.examples import Examples
 from foldwise.models.splitter import splitter
+from foldwise.program.polars_columns import without
 from foldwise.workflow import remarks
 from foldwise.workflow.arguments import columns_for
 from foldwise.workflow.auditing import audit_rows
@@ -22,7 +23,6 @@ from foldwise.workflow.dataset import Dataset, columns_of_tables, read_dataset
 from foldwise.workflow.locking import lock_test_rows
 from foldwise.workflow.options import FitOptions
 from foldwise.workflow.progress import Progress
-from foldwise.workflow.reading import without
 
 
 @dataclass(frozen=True, eq=False)

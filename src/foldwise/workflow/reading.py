@@ -50,8 +50,3 @@ def cleaned_table(frame: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
 
     names = [name for name in frame.columns if name not in spelling.verbatim]
     return cleaned(frame, spelling.markers, names) if names else frame
-
-
-def without(frame: pl.DataFrame, names: set[str]) -> pl.DataFrame:
-    """The frame's other columns. Polars' own `drop` would take some names for patterns."""
-    return pl.DataFrame([column for column in frame if column.name not in names])

@@ -107,5 +107,5 @@ def _same_columns(recipe: Recipe) -> list[Keep]:
     """A first step that shuts out columns which the table gains later. Steps pass on what they do not name."""
     if any(isinstance(step, Keep) and not isinstance(step.columns, Selector) for step in recipe.fitted_.steps[:1]):
         return []
-    roles = {recipe.time, recipe.group, recipe.id, recipe.weight, recipe.exposure, *recipe.carried(False)}
+    roles = recipe.role_columns
     return [Keep([column.name for column in recipe.fitted_.inputs if column.name not in roles])]

@@ -92,7 +92,7 @@ def _chosen_steps(model: Model) -> list[Step]:
     dropped = {name for drop in lists for name in as_selector(drop.columns).named()}
     code = as_code([step for step in steps if step not in lists])
     unread = {name for name in dropped.intersection(names) if name not in model.columns and repr(name) not in code}
-    roles = {*(getattr(recipe, role) for role in _ROLE_COLUMNS), *recipe.carried(with_id=False)}
+    roles = recipe.role_columns
     chosen: list[Step] = [Keep([name for name in names if name not in unread and name not in roles])]
     for step in steps:
         if not (isinstance(step, Drop) and step in lists):

@@ -69,7 +69,7 @@ def column_notes(dataset: Dataset, leaks: list[str], model: Model) -> list[str]:
     reasons |= dict.fromkeys(shut_out(dataset), "not among the columns of the written recipe")
     reasons |= dict.fromkeys(leaks, "a leak")
     reasons |= dict.fromkeys(dataset.dropped, "named by " + option("drop"))
-    used = {*model.columns, dataset.target, recipe.time, recipe.group, recipe.id, recipe.weight, *recipe.carried(False)}
+    used = {*model.columns, dataset.target, *recipe.role_columns}
     left_out, retyped = defaultdict(list), defaultdict(list)
     for name in dataset.frame.columns:
         if name not in used:

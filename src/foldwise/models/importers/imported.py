@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from foldwise.program.expression import Expr
-from foldwise.program.operations import Type
 from foldwise.program.program import Program
 from foldwise.program.tree_scores import tree_scores
 from foldwise.program.trees import TreeEnsemble
@@ -36,9 +35,7 @@ class ImportedTrees:
 
     def raw_scores(self, features: Program) -> list[Expr]:
         """The scores before the link, from the program whose outputs the estimator was trained on."""
-        columns = [
-            x for output in features.outputs for x in (output.picks() if output.type is Type.BLOCK else [output])
-        ]
+        columns = features.each_column()
         for column, encode in self.encoders.items():
             columns[column] = encode(columns[column])
         return tree_scores(self.ensemble, columns)

@@ -12,7 +12,7 @@ from foldwise.errors import FoldwiseError, option
 from foldwise.models.native import NativeEstimator
 from foldwise.models.scorecard.pruning import is_monotone, pruned
 from foldwise.models.scorecard.regression import BinnedTerm, Estimate, Regression
-from foldwise.models.scorecard.terms import feature_columns, terms_to_fit
+from foldwise.models.scorecard.terms import terms_to_fit
 from foldwise.models.scorecard.unused import with_only
 from foldwise.models.training import Training
 from foldwise.program.binning import sums_by
@@ -156,7 +156,7 @@ class ScorecardEstimator(NativeEstimator):
 
     def total(self, features: Program) -> Expr:
         """The base plus each feature's value: the points, or the logarithm of the rate."""
-        columns = feature_columns(features)
+        columns = features.each_column()
         values = [each.bins.lookup(columns[each.feature], each.values) for each in self.card_columns_]
         return weighted_sum(values, np.ones(len(values)), self.base_)
 

@@ -8,7 +8,6 @@ from foldwise.errors import FoldwiseError
 from foldwise.models.boosters import categories_of
 from foldwise.models.scorecard.regression import BinnedTerm, Regression
 from foldwise.program.binning import sums_by
-from foldwise.program.expression import Expr
 from foldwise.program.names import portable
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
@@ -26,18 +25,13 @@ def feature_names(features: Program) -> list[str]:
     return [name if name in inputs else original.get(name, name) for name in features.names]
 
 
-def feature_columns(features: Program) -> list[Expr]:
-    """Each feature's expression."""
-    return [x for output in features.outputs for x in (output.picks() if output.type is Type.BLOCK else [output])]
-
-
 def terms_to_fit(
     features: Program, matrix: Floats, binning: WeightOfEvidence, regression: Regression, target: TargetSummary
 ) -> list[BinnedTerm]:
     """A term for each feature that has several bins. They are those that the step would learn from all these rows."""
     labels = categories_of(features)
     labels |= {at: (label(False), label(True)) for at, type in enumerate(features.types) if type is Type.BOOLEAN}
-    columns = feature_columns(features)
+    columns = features.each_column()
     weighted, terms = regression.y[:, 0] * regression.weights, []
     for at, rules in enumerate(binning.rules(dict(zip(feature_names(features), columns, strict=True))).values()):
         values, codes = _distinct(matrix[:, at], labels.get(at))

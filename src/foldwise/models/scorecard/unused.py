@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-from foldwise.models.scorecard.terms import feature_columns
 from foldwise.program.program import Program
 from foldwise.program.scope import Note
 from foldwise.recipe.recipe import Recipe
@@ -13,7 +12,7 @@ from foldwise.recipe.recipe import Recipe
 def with_only(recipe: Recipe, kept: Sequence[int]) -> Recipe:
     """A copy that gives only the features at these positions. Its steps stay, so a new fit considers all again."""
     fitted, narrow = recipe.fitted_, copy.copy(recipe)
-    whole, columns = fitted.program, feature_columns(fitted.program)
+    whole, columns = fitted.program, fitted.program.each_column()
     program = Program(tuple(whole.names[at] for at in kept), tuple(columns[at] for at in kept))
     output_of = [number for number, (start, end, _) in enumerate(whole.layout) for _ in range(start, end)]
     unread = [column.name for column in whole.inputs if column not in program.inputs]

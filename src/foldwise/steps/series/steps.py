@@ -11,12 +11,12 @@ from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.program.expression import Expr
 from foldwise.program.limits import check_whole
 from foldwise.program.moments import Moments
-from foldwise.program.operations import NUMERIC, Type
+from foldwise.program.operations import NUMERIC
 from foldwise.program.roles import Span
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import numeric
 from foldwise.program.step import Step
-from foldwise.program.times import as_time
+from foldwise.program.times import column_as_time
 from foldwise.steps.history.pairing import Keys, Pairing, Values, listed_values
 from foldwise.steps.series.periods import calendar_units
 
@@ -182,8 +182,7 @@ async def _add_measures(step: SeriesLag | SeriesWindow, scope: Scope, wanted: di
 
 
 async def _target_period(name: str, scope: Scope, moment: Expr, period: Callable[[Expr], Expr]) -> Expr:
-    target = scope.column(name)
-    target = target if target.type is Type.NUMBER else await as_time(name, target, scope)
+    target = await column_as_time(name, scope)
     if target.type is not moment.type:
         raise FoldwiseError(f"column {name!r} holds {target.type}, but the rows' time holds {moment.type}")
     return period(target)
