@@ -5,7 +5,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -17,25 +17,26 @@ from foldwise.engines.frames import named_if_column, to_polars, to_series
 from foldwise.errors import FoldwiseError, listed, option
 from foldwise.evaluate.coverage import coverage_summary, interval_scores
 from foldwise.evaluate.folds import as_model
-from foldwise.evaluate.metrics import Metric, metric_for, metrics_of
+from foldwise.evaluate.metrics import metric_for
+from foldwise.evaluate.predicted_rows import PredictedRows, bootstrap_scores
 from foldwise.evaluate.result import Result, with_error
 from foldwise.evaluate.row_keys import Mask, RowKeys, distinct_keys, row_hashes
 from foldwise.evaluate.validation import check_scorable
-from foldwise.models.examples import Examples, column_of, hidden_copies
+from foldwise.models.examples import column_of, hidden_copies
 from foldwise.models.model import Model
 from foldwise.models.splitter import Splitter, splitter
 from foldwise.program.code import as_code
 from foldwise.program.date_formats import ISO
 from foldwise.program.names import unused
 from foldwise.program.operations import Type
-from foldwise.program.values import Floats, Positions, label
+from foldwise.program.polars_columns import without
+from foldwise.program.values import Positions, label
 from foldwise.recipe.recipe import Recipe
 
 _LEEWAY = 0.5  # how far the locked share of few rows or groups may stray from the one asked for
 _FINGERPRINT_ROWS = 8  # so few that appended rows seldom displace one
 _SHARED_TOLERANCE = 0.01  # the share of test rows that may be in the training table beyond chance
 _CHANCE_DEVIATIONS = 4
-_RESAMPLES = 100
 
 
 class AlreadySpent(FoldwiseError):
@@ -148,29 +149,22 @@ class Holdout:
         self.check_unspent(model, force)
         chosen = metric_for(model.outcome, metric)
         check_scorable(model, chosen)
-        rows = Examples.of(self._test, self.y, model.outcome, weight=model.recipe.weight, new_classes=True)
-        predicted = model.predict_raw(rows.frame)
-        decided = model.predict_positions(rows.frame)
-        if rows.outcome.classes:
-            predicted = np.pad(predicted, [(0, 0), (0, len(rows.outcome.classes) - predicted.shape[1])])
-        if np.isnan(score := chosen(rows, predicted, model.threshold, decided)):
+        predicted = PredictedRows.of(model, self._test, self.y, model.recipe.weight)
+        rows = predicted.examples
+        if np.isnan(score := predicted.score(chosen)):
             raise FoldwiseError(
                 f"The {len(rows):,} test rows hold too few of each class to measure {chosen.name}. "
                 "Lock a larger share away."
             )
         self.spent = list(dict.fromkeys([*self.spent, self._identity(model)]))
-        error, optimistic = _bootstrap(chosen, rows, predicted, decided, model), len(self.spent) > 1
+        error = float(bootstrap_scores([predicted], chosen, splitter(model.recipe).units(rows.frame)).std())
+        optimistic = len(self.spent) > 1
         summary = f"Test {chosen.name}: {with_error(score, error)} on {len(rows):,} locked rows."
         if intervals := interval_scores(model, rows):
             summary += " " + coverage_summary(model, intervals)
         if optimistic:
             summary += f" This is optimistic: the rows have scored {len(self.spent)} candidates."
-        scores = [
-            {"metric": name, "score": other(rows, predicted, model.threshold, decided)}
-            for name, other in metrics_of(model.outcome).items()
-            if other.reads != "probabilities" or model.gives_probabilities
-        ]
-        scores += [{"metric": name, "score": value} for name, value in intervals.items()]
+        scores = [{"metric": name, "score": value} for name, value in (predicted.scores() | intervals).items()]
         return HoldoutScore(summary, pl.DataFrame(scores), chosen.name, score, error, len(rows), optimistic)
 
     def refit(self, candidate: Any) -> Model:
@@ -282,7 +276,7 @@ def _without_target(frame: pl.DataFrame, labels: pl.Series) -> pl.DataFrame:
     """The frame without any copy of a target that was given apart from it."""
     if copies := hidden_copies(frame, labels):
         warnings.warn(f"Left out {listed(copies)}: a copy of the target y.", stacklevel=3)
-    return pl.DataFrame([column for column in frame if column.name not in copies])
+    return without(frame, copies)
 
 
 def _model_of(candidate: Any) -> Model:
@@ -307,15 +301,6 @@ def _matching(frame: pl.DataFrame, where: pl.Expr) -> Any:
     if not len(matches):
         raise FoldwiseError("No row meets the condition.")
     return np.bincount(matches, minlength=frame.height) > 0
-
-
-def _bootstrap(metric: Metric, rows: Examples, predicted: Floats, decided: Floats | None, model: Model) -> float:
-    """Resamples whole groups, if there are any."""
-    units, random = splitter(model.recipe).units(rows.frame), np.random.default_rng(0)
-    weights = (rows.weights * random.poisson(size=units.max() + 1)[units] for _ in range(_RESAMPLES))
-    return float(
-        np.nanstd([metric(replace(rows, weight=weight), predicted, model.threshold, decided) for weight in weights])
-    )
 
 
 def _digest(parts: Iterable[str]) -> str:

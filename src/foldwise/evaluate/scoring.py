@@ -1,7 +1,7 @@
 """`score`: how a fitted model does on labels that arrived later, in all and by period."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -10,15 +10,17 @@ from sklearn.metrics import get_scorer_names
 
 from foldwise.engines.frames import to_polars
 from foldwise.errors import FoldwiseError, listed, option
-from foldwise.evaluate.metrics import METRICS, Metric, metric_for, metrics_of
+from foldwise.evaluate.metrics import METRICS, Metric, metric_for
 from foldwise.evaluate.periods import Every, period_starts
+from foldwise.evaluate.predicted_rows import PredictedRows, bootstrap_scores
 from foldwise.evaluate.result import Result, with_error
 from foldwise.evaluate.validation import check_scorable
-from foldwise.models.examples import Examples, column_of
+from foldwise.models.examples import column_of
 from foldwise.models.info import ModelInfo, period_text, time_column, times_in
 from foldwise.models.model import Model
 from foldwise.models.monitoring import holds_training_rows
 from foldwise.models.splitter import splitter
+from foldwise.program.row_samples import random_rows
 from foldwise.program.spellings import Spellings
 from foldwise.program.target import Target
 from foldwise.program.values import TEXT, Floats, Positions
@@ -27,7 +29,6 @@ from foldwise.steps.cleaning.labels import missing_words
 if TYPE_CHECKING:
     from foldwise.plots.chart import Chart
 
-_BOOTSTRAP_DRAWS = 100
 _BOOTSTRAP_UNITS = 10_000  # of more rows or groups, this many are resampled and the error is scaled down
 _BEYOND_NOISE = 2  # standard errors
 
@@ -75,32 +76,6 @@ class Score(Result):
         return series_chart(f"{self.metric} by period", series, "", self.metric)
 
 
-@dataclass(frozen=True, eq=False)
-class _Predicted:
-    """Labelled rows with what one model predicts for them."""
-
-    examples: Examples
-    values: Floats
-    decided: Floats | None
-    threshold: float | None
-
-    @classmethod
-    def of(cls, model: Model, frame: pl.DataFrame, y: Any, weight: str | None) -> Self:
-        examples = Examples.of(frame, y, model.outcome, weight=weight, new_classes=True)
-        values = model.predict_raw(examples.frame)
-        if classes := examples.outcome.classes:
-            values = np.pad(values, [(0, 0), (0, len(classes) - values.shape[1])])
-        return cls(examples, values, model.predict_positions(examples.frame), model.threshold)
-
-    def take(self, rows: Positions) -> Self:
-        decided = None if self.decided is None else self.decided[rows]
-        return replace(self, examples=self.examples.take(rows), values=self.values[rows], decided=decided)
-
-    def score(self, metric: Metric, repeats: Floats | float = 1.0) -> float:
-        weighted = replace(self.examples, weight=self.examples.weights * repeats)
-        return metric(weighted, self.values, self.threshold, self.decided)
-
-
 def score(
     model: Model,
     X: Any,
@@ -134,7 +109,7 @@ def score(
     frame, y = _labelled(model, X, y)
     for each in models:
         check_scorable(each, chosen)
-    found = [_Predicted.of(each, frame, y, model.recipe.weight) for each in models]
+    found = [PredictedRows.of(each, frame, y, model.recipe.weight) for each in models]
     rows = found[0].examples.frame
     if len(found[-1].examples) != rows.height:
         raise FoldwiseError("The two models have different exposures, so they cannot score the same rows.")
@@ -167,14 +142,9 @@ def score(
             f"{paired['score']:.4g}: the difference is {with_error(paired['difference'], paired['error'])}."
         )
     seen = [_seen_in_training(*each) for each in zip(["the model", "the other model"], models, found, strict=False)]
-    metrics = {
-        name: found[0].score(each)
-        for name, each in metrics_of(model.outcome).items()
-        if each.reads != "probabilities" or model.gives_probabilities
-    }
     summary = " ".join(filter(None, [sentences[0], *seen, *sentences[1:]]))
     figures = overall["score"], overall["error"], rows.height
-    return Score(summary, table, chosen.name, *figures, metrics, expected, paired, any(seen))
+    return Score(summary, table, chosen.name, *figures, found[0].scores(), expected, paired, any(seen))
 
 
 def _recorded_metric(info: ModelInfo | None) -> str | None:
@@ -223,7 +193,7 @@ def _periods(model: Model, rows: pl.DataFrame, time: str | None, every: Every | 
 
 
 def _by_period(
-    model: Model, found: list[_Predicted], metric: Metric, units: Positions, starts: pl.Series
+    model: Model, found: list[PredictedRows], metric: Metric, units: Positions, starts: pl.Series
 ) -> pl.DataFrame:
     examples, table = found[0].examples, []
     means = {}
@@ -240,16 +210,14 @@ def _by_period(
     return groups.select("period").hstack(pl.DataFrame(table)).fill_nan(None)
 
 
-def _estimates(found: list[_Predicted], metric: Metric, units: Positions) -> dict[str, float]:
+def _estimates(found: list[PredictedRows], metric: Metric, units: Positions) -> dict[str, float]:
     """The score and its error, and any difference from a second model. Both see the same resamples of whole units."""
-    scores, random = [each.score(metric) for each in found], np.random.default_rng(0)
-    distinct, units = np.unique(units, return_inverse=True)
-    units, drawn = random.permutation(len(distinct))[units], min(len(distinct), _BOOTSTRAP_UNITS)
-    rows = np.flatnonzero(units < drawn)
-    sample = [each.take(rows) for each in found]
-    resamples = (random.poisson(size=drawn).astype(np.float64)[units[rows]] for _ in range(_BOOTSTRAP_DRAWS))
-    draws = np.array([[each.score(metric, repeats) for each in sample] for repeats in resamples])
-    draws = draws[np.isfinite(draws).all(axis=1)] * np.sqrt(drawn / len(distinct))
+    scores = [each.score(metric) for each in found]
+    distinct = np.unique(units)
+    drawn = distinct[random_rows(len(distinct), _BOOTSTRAP_UNITS)]
+    rows = np.flatnonzero(np.isin(units, drawn))
+    draws = bootstrap_scores([each.take(rows) for each in found], metric, drawn.searchsorted(units[rows]))
+    draws *= np.sqrt(len(drawn) / len(distinct))
 
     def error(values: Floats) -> float:
         return float(values.std()) if len(values) > 1 and len(distinct) > 1 else np.nan
@@ -267,7 +235,7 @@ def _verdict(difference: float, error: float, metric: Metric) -> str:
     return "better than" if difference * metric.sign > 0 else "worse than"
 
 
-def _seen_in_training(name: str, model: Model, found: _Predicted) -> str:
+def _seen_in_training(name: str, model: Model, found: PredictedRows) -> str:
     """A sentence if the model has met these rows, or rows of their time."""
     rows, info = found.examples.frame, getattr(model, "info_", None)
     if holds_training_rows(
