@@ -49,11 +49,13 @@ class RawFile:
     """A part's rows before any text is parsed.
 
     Attributes:
+        header: Its columns with no rows, if their names and types are known without reading any.
         number_cells: By column, the text that stands for cells which were stored as numbers. It is never parsed.
         is_grid: Whether it is a text table or a sheet, where not every row need be data.
     """
 
     batches: Iterator[pl.DataFrame]
+    header: pl.DataFrame | None
     separator: str | None
     number_cells: dict[str, set[str]]
     is_grid: bool
@@ -108,7 +110,7 @@ def open_raw(
 
     Rows that are not data are told in `notes`. For `label_columns`, see `without_footer`.
     """
-    location, separator = part.location, None
+    location, header, separator = part.location, None, None
     number_cells: dict[str, set[str]] = {}
     if isinstance(location, DatabaseTable):
         batches = location.batches(number_cells)
@@ -121,7 +123,7 @@ def open_raw(
         batches = iter([sheet])
     else:
         file = DelimitedFile.inspect(location, options, expected, notes)
-        batches, separator = file.batches(), file.separator
+        batches, header, separator = file.batches(), file.header, file.separator
 
     def named(batch: pl.DataFrame) -> pl.DataFrame:
         keys = {key: pl.lit(value, pl.String) for key, value in part.partition.items() if key not in batch.columns}
@@ -133,7 +135,7 @@ def open_raw(
     batches = map(named, batches)
     if is_grid := part.format in ("excel", "delimited"):
         batches = without_footer(batches, label_columns, notes)
-    return RawFile(batches, separator, number_cells, is_grid, part.partition.keys())
+    return RawFile(batches, None if header is None else named(header), separator, number_cells, is_grid, part.partition.keys())
 
 
 def _parquet_batches(path: Path, expected: Collection[str], only: Collection[str] | None) -> Iterator[pl.DataFrame]:

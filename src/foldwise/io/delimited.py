@@ -81,9 +81,14 @@ class DelimitedFile:
         lines_before_data = rows[skipped - 1][1] if skipped else 0
         return cls(path, options.encoding, separator, quote, names, lines_before_data, suits_polars)
 
+    @property
+    def header(self) -> pl.DataFrame:
+        """The columns, with no rows."""
+        return self._schema.to_frame()
+
     def batches(self) -> Iterator[pl.DataFrame]:
         """Every row. A line of bare separators is a row of nulls, and so is an empty line if there is one column."""
-        yield pl.DataFrame(schema=self._schema)
+        yield self.header
         rows_read = 0
         if self.suits_polars:
             try:
@@ -134,16 +139,17 @@ class DelimitedFile:
         return has_empty
 
     def _has_every_separator(self) -> bool:
-        """A quick proof, for a file without quotes, that no line is short. Polars has shown that none is long."""
+        """A quick proof that no line is short, unless a field spans lines. Polars has shown that none is long."""
         if compression_of(self.path):
             return False
         lacking = 0
         with self.path.open("rb") as file:
             list(islice(file, self.lines_before_data))
             while block := file.read(_COUNTED_BYTES) + file.readline():
-                if self.quote.encode() in block or not block.endswith(b"\n"):
+                pieces = block.split(self.quote.encode())
+                if not block.endswith(b"\n") or b"\n" in b"".join(pieces[1::2]):
                     return False
-                codes = np.frombuffer(block, np.uint8)
+                codes = np.frombuffer(b"".join(pieces[::2]), np.uint8)
                 lines, separators = (int(np.count_nonzero(codes == ord(mark))) for mark in ("\n", self.separator))
                 lacking += lines * (len(self.names) - 1) - separators
         return lacking == 0

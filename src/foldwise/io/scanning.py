@@ -1,8 +1,8 @@
 """Streaming new rows from any source, typed as the training table was."""
 
 from collections import deque
-from collections.abc import Collection, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from polars.io.plugins import register_io_source
 
 from foldwise.errors import FoldwiseError, did_you_mean, listed
 from foldwise.io.addresses import SourceName
-from foldwise.io.batches import Part, blaming, open_raw, parts_of
+from foldwise.io.batches import Part, RawFile, blaming, open_raw, parts_of
 from foldwise.io.conversion import Converter
 from foldwise.io.names import renames
 from foldwise.io.options import DEFAULTS, ExpectedSchema, ReadOptions, Spelling, kind_of, schema_like
@@ -47,8 +47,7 @@ def scan_table(source: SourceName, options: ReadOptions = DEFAULTS, *, like: Exp
     parts = parts_of(source, options)
     if not like.spelling.from_text and (typed := _typed_scan(parts, options, like)) is not None:
         return typed
-    with closing(_converted(parts[0], options, like, None, [])) as batches:
-        schema = next(batches).schema
+    schema = _converted_schema(parts[0], options, like)
     told: set[str] = set()
 
     def stream(
@@ -93,20 +92,38 @@ def _typed_scan(parts: list[Part], options: ReadOptions, like: ExpectedSchema) -
     return scan if as_trained and all(schema == schemas[0] for schema in schemas) else None
 
 
+def _converted_schema(part: Part, options: ReadOptions, like: ExpectedSchema) -> pl.Schema:
+    """The types of the converted columns. Only times need their values parsed, to tell whether they have a zone."""
+    times = {name for name, kind in like.kinds.items() if kind == "time"}
+    with blaming(part):
+        raw = _open(part, options, like, None, [])
+        first = next(raw.batches) if times or raw.header is None else raw.header
+        _require(first.columns, like.kinds, like)
+        converter = Converter(first, raw.separator, options, like, raw.number_cells)
+        columns = converter.convert_all([x if x.name in times else x.clear() for x in first], like.kinds)
+    return pl.Schema({column.name: column.dtype for column in columns})
+
+
 def _converted(
-    part: Part, options: ReadOptions, like: ExpectedSchema, schema: pl.Schema | None, notes: list[str]
-) -> Generator[pl.DataFrame, None, None]:
-    label_columns = [name for name, kind in like.kinds.items() if kind == "text"]
-    with_markers = replace(options, missing=[*like.spelling.markers, *options.missing])
+    part: Part, options: ReadOptions, like: ExpectedSchema, schema: pl.Schema, notes: list[str]
+) -> Iterator[pl.DataFrame]:
     with _remembering_errors(), blaming(part):
-        raw = open_raw(part, with_markers, [*like.names, *(schema or ())], notes, schema, label_columns)
+        raw = _open(part, options, like, schema, notes)
         converter = None
         for batch in raw.batches:
             if converter is None:
-                _require(batch.columns, like.kinds if schema is None else like.kinds.keys() & schema.keys(), like)
+                _require(batch.columns, like.kinds.keys() & schema.keys(), like)
                 converter = Converter(batch, raw.separator, options, like, raw.number_cells)
-            columns = converter.convert_all([_column(batch, name) for name in schema or batch.columns], like.kinds)
-            yield pl.DataFrame(columns if schema is None else list(map(_as_type, columns, schema.dtypes())))
+            columns = converter.convert_all([_column(batch, name) for name in schema], like.kinds)
+            yield pl.DataFrame(list(map(_as_type, columns, schema.dtypes())))
+
+
+def _open(
+    part: Part, options: ReadOptions, like: ExpectedSchema, only: Collection[str] | None, notes: list[str]
+) -> RawFile:
+    label_columns = [name for name, kind in like.kinds.items() if kind == "text"]
+    with_markers = replace(options, missing=[*like.spelling.markers, *options.missing])
+    return open_raw(part, with_markers, [*like.names, *(only or ())], notes, only, label_columns)
 
 
 def _require(columns: list[str], needed: Collection[str], like: ExpectedSchema) -> None:

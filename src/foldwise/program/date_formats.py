@@ -199,7 +199,10 @@ def _likeliest(spellings: tuple[str, ...], first: object) -> str | None:
         if len(_SPELLING_BY_SHAPE) > _SHAPES_REMEMBERED:
             _SPELLING_BY_SHAPE.clear()
         trial = pl.Series([first], dtype=pl.String)
-        _SPELLING_BY_SHAPE[shape] = next((x for x in spellings if not _parse(trial, x).has_nulls()), None)
+        found = next((x for x in spellings if not _parse(trial, x).has_nulls()), None)
+        if found and (fraction := re.search(r":00\.((?:000){1,3})(?!0)", shape[1])):
+            found = found.replace("%.f", f".%{len(fraction[1])}f")  # a fixed length is read several times faster
+        _SPELLING_BY_SHAPE[shape] = found
     return _SPELLING_BY_SHAPE.get(shape)
 
 
