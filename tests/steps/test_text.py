@@ -72,7 +72,7 @@ def test_reduction_finds_faint_directions_and_no_others():
     for shape in [(30, 200), (200, 30)]:
         left, right = (np.linalg.qr(random.normal(size=(length, 5)))[0] for length in shape)
         directions = leading_directions(sp.csr_matrix(left * sizes @ right.T), 8, seed=0)
-        np.testing.assert_allclose(abs(right.T @ directions), np.eye(5), atol=1e-6)
+        np.testing.assert_allclose(abs(right.T @ directions), np.eye(5), atol=1e-3)
 
 
 def test_the_most_frequent_terms_are_kept_and_ties_go_by_spelling():

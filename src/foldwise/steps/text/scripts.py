@@ -55,8 +55,10 @@ def _patterns() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
     """For a word, for one letter with its marks, and for a run of a script without spaces."""
     points = (chr(point) for point in _MARK_POINTS if point not in _SHAPE_SELECTORS)
     marks = "".join(point for point in points if unicodedata.category(point).startswith("M"))
+    # Python tries the marks beyond U+FFFF one by one, so the commonest other characters are ruled out first.
+    mark = rf"(?:(?![\0-\u02ff{IDEOGRAPHS}{KANA}])[{marks}])"
     return (
-        re.compile(rf"\w+(?:[{marks}]+\w*|[{_JOINERS}]\w+)*"),
-        re.compile(f".[{marks}]*"),
+        re.compile(rf"\w+(?:{mark}+\w*|[{_JOINERS}]\w+)*"),
+        re.compile(f".{mark}*"),
         re.compile(f"([{_UNSPACED}]+)"),
     )

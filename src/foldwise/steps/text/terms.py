@@ -17,7 +17,7 @@ from foldwise.engines.threads import in_threads
 from foldwise.program.values import TEXT, Coded, Plain, Positions, Value, encode
 from foldwise.steps.text.scripts import words_in_any_script
 
-PIECE_BYTES = 2**20
+PIECE_BYTES = 2**18
 _WORD = re.compile(r"\w\w+")
 _SPACE, _NOTHING = pa.scalar(" ", TEXT), pa.scalar("", TEXT)
 

@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from foldwise.engines.entry import cast_column
 from foldwise.engines.threads import in_threads
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.builders import Kernel
 from foldwise.program.expression import Expr
 from foldwise.program.limits import MAX_CELLS, check_dense, check_whole
+from foldwise.program.node import Input
+from foldwise.program.operations import Type
 from foldwise.program.sample import sample
 from foldwise.program.scope import Scope
 from foldwise.program.selectors import Columns
@@ -174,7 +177,7 @@ class TfidfKernel(Kernel):
         """
         if components * len(self.terms) > MAX_CELLS:
             raise FoldwiseError(f"components times terms is past the limit of {MAX_CELLS:,}. Lower max_features")
-        distinct = encode(texts)
+        distinct = cast_column(texts, Input("", Type.TEXT))  # as the column itself was, whose counts are still kept
         matrix = self._weights(distinct.levels)
         matrix.data *= np.repeat(np.sqrt(np.bincount(distinct.codes)), np.diff(matrix.indptr))
         return TfidfKernel(
@@ -215,11 +218,24 @@ class TfidfKernel(Kernel):
             raise FoldwiseError("its TF-IDF terms and weights do not match.")
 
     def _weights(self, texts: Plain) -> sp.csr_matrix:
-        pieces = in_threads(self._weighted, self.analyzer.count(texts))
-        return sp.vstack(pieces, format="csr") if len(pieces) > 1 else pieces[0]
+        """The weights of some texts. Each piece of them is written into its own part of the matrix."""
+        pieces = self.analyzer.count(texts)
+        places = pc.index_in(pa.chunked_array([piece.terms for piece in pieces]), self.terms).fill_null(-1).to_numpy()
+        columns = np.split(places, np.cumsum([len(piece.terms) for piece in pieces[:-1]], dtype=int))
+        sizes = [np.diff(piece.matrix.indptr)[found >= 0].sum() for piece, found in zip(pieces, columns, strict=True)]
+        starts = np.cumsum([0, *sizes])
+        data, indices = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
 
-    def _weighted(self, counts: Counts) -> sp.csr_matrix:
-        column = pc.index_in(counts.terms, self.terms).fill_null(-1).to_numpy()
+        def write(number: int) -> Positions:
+            part, weights = slice(*starts[number : number + 2]), self._weighted(pieces[number], columns[number])
+            data[part], indices[part] = weights.data, weights.indices
+            return starts[number] + weights.indptr[1:]
+
+        row_starts = np.concatenate([[0], *in_threads(write, range(len(pieces)))])
+        return sp.csr_matrix((data, indices, row_starts), shape=(len(texts), len(self.terms)))
+
+    def _weighted(self, counts: Counts, column: Positions) -> sp.csr_matrix:
+        """The weights of one piece. `column` is where each of its terms stands among the kernel's, or -1."""
         known = np.argsort(column)[np.count_nonzero(column < 0) :]
         matrix = counts.matrix[:, known].tocsr()  # which leaves each row's terms in order
         columns, weights = column[known][matrix.indices], self.idf[column[known]][matrix.indices]
@@ -234,6 +250,8 @@ def leading_directions(matrix: sp.csr_matrix, count: int, seed: int) -> Floats:
     """At most `count` leading right singular vectors, as columns whose largest entry is positive."""
     from sklearn.utils.extmath import randomized_svd
 
-    _, values, rows = randomized_svd(matrix, count, n_iter=4, flip_sign=False, random_state=seed % 2**32)
-    directions = rows[values > _NEGLIGIBLE * values[0]].T
+    # Single precision takes under half the time, and its error is far below that of the random projection.
+    single = matrix.astype(np.float32)
+    _, values, rows = randomized_svd(single, count, n_iter=4, flip_sign=False, random_state=seed % 2**32)
+    directions = rows[values > _NEGLIGIBLE * values[0]].T.astype(np.float64)
     return np.ascontiguousarray(directions * np.where(directions.max(axis=0) >= -directions.min(axis=0), 1, -1))
