@@ -98,3 +98,8 @@ def test_auto_takes_months_as_dates():
     months = [f"{year}-{month:02}" for year in range(2015, 2021) for month in range(1, 13)]
     features = fw.auto("trees").fit_transform(pl.DataFrame({"when": months}), [x / 2 for x in range(72)])
     assert features["when_epoch_days"].gather([0, 1, 12]).to_list() == [16436, 16467, 16801]
+
+
+def test_fractions_of_a_second_may_differ_in_length_from_the_first():
+    written = [f"2024-04-25 10:30:07{fraction}" for fraction in (".123456", ".5", ".250", "")]
+    assert read(*written) == list(map(datetime.fromisoformat, written))

@@ -7,6 +7,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import foldwise as fw
 
@@ -194,3 +196,15 @@ def test_the_mean_age_of_a_date_and_the_share_of_a_level():
     events = {"t": [day(5, 1), day(6, 1)], "born": [day(0), day(4)], "kind": ["a", "b"]}
     step = fw.Window("e", None, "all", {"born": "born", "a": fw.col("kind") == "a"}, ["age", "mean"])
     assert features(step, events, {"t": [day(10)]}) == {"e_born_age_all": [8], "e_a_mean_all": [0.5]}
+
+
+@pytest.mark.parametrize("output", ["numpy", "sparse"])
+@pytest.mark.parametrize("estimator", [DecisionTreeRegressor(random_state=0), KNeighborsRegressor(2)])
+def test_a_model_reads_joined_columns_as_it_does_its_own(estimator, output):
+    shops = pl.DataFrame({"shop": list("abc"), "area": [40, 90, 60], "age": [3, 1, 2], "staff": [5, 0, 7]})
+    rows, sold = pl.DataFrame({"shop": list("cabbacab")}), np.arange(8.0)
+    dropped, tables = fw.Drop(["shop", "age"]), {"shops": fw.Table(shops, static=True)}
+    joining = fw.Model.of(fw.Recipe([fw.Join("shops", "shop"), dropped], tables=tables, output=output), estimator)
+    joined = rows.join(shops, "shop", maintain_order="left")
+    expected = fw.Model.of(fw.Recipe([dropped], output=output), estimator).fit(joined, sold).predict(joined)
+    np.testing.assert_array_equal(joining.fit(rows, sold).predict(rows), expected)

@@ -91,7 +91,10 @@ def sparse(program: Program, batch: Batch) -> "sp.csr_matrix":
     parts: list[sp.csr_matrix] = []
     for from_kernel, neighbours in groupby(program.outputs, lambda x: x.type is Type.BLOCK and x.op != "scatter"):
         outputs = list(neighbours)
-        parts += map(sp.csr_matrix, batch.values(outputs)) if from_kernel else [_fixed_entries(outputs, batch)]
+        if from_kernel:
+            parts += [sp.csr_matrix(plain(block)) for block in batch.values(outputs)]
+        else:
+            parts.append(_fixed_entries(outputs, batch))
     if len(parts) == 1:
         return parts[0]
     return sp.hstack(parts, format="csr") if parts else sp.csr_matrix((batch.height, 0))
@@ -154,6 +157,9 @@ def _fill(batch: Batch, outputs: Sequence[Expr], targets: Sequence[Any]) -> None
 def _write_block(block: Value, target: Any, rows: slice) -> None:
     if isinstance(block, Scattered):
         _scatter(block, target, rows)
+    elif isinstance(block, Coded):
+        for levels, column in zip(block.levels.T, target, strict=True):
+            levels.take(block.codes, out=column[rows], mode="clip")
     elif is_sparse(block):
         target[:, rows] = block.toarray().T
     else:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from foldwise.engines.arrays import RAISE_ON_OVERFLOW, compute, literal_value
+from foldwise.engines.columns import is_sparse
 from foldwise.engines.frames import typed
 from foldwise.engines.threads import in_threads
 from foldwise.engines.trees.scoring import scorer_of
@@ -14,7 +15,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.node import walk
 from foldwise.program.operations import OPERATIONS, Type
-from foldwise.program.values import Coded, Floats, Grouping, Plain, Scattered, Value, concatenate, plain
+from foldwise.program.values import Coded, Floats, Grouping, Plain, Positions, Scattered, Value, concatenate, plain
 
 _LEVELS_AT_ONCE = 8_192  # of free text, whose bytes then stay in cache
 _SCALARS = (np.generic, pa.Scalar)
@@ -102,7 +103,7 @@ def _arrange(node: Expr, args: list[Value], height: int) -> Value:
         case "pick":
             return _pick(args[0], node.params["index"])
         case "columns":
-            return args[0][:, node.params["indices"]]
+            return _columns(args[0], node.params["indices"])
     return args[0]
 
 
@@ -128,9 +129,15 @@ def _check(node: Expr, holds: Value, shown: Value) -> None:
         raise failed_requirement(node, value.as_py() if isinstance(value, pa.Scalar) else value)
 
 
-def _pick(block: Value, index: int) -> Floats:
+def _columns(block: Value, which: int | Positions) -> Value:
+    return Coded(block.codes, block.levels[:, which]) if isinstance(block, Coded) else block[:, which]
+
+
+def _pick(block: Value, index: int) -> Value:
+    if is_sparse(block):
+        return block[:, [index]].toarray().ravel()
     if not isinstance(block, Scattered):
-        return block[:, index] if isinstance(block, np.ndarray) else block[:, [index]].toarray().ravel()
+        return _columns(block, index)
     column: Any = 0.0
     for position, value in block.entries:
         column = np.where(plain(position) == index, plain(value), column)

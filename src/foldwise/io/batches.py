@@ -135,7 +135,8 @@ def open_raw(
     batches = map(named, batches)
     if is_grid := part.format in ("excel", "delimited"):
         batches = without_footer(batches, label_columns, notes)
-    return RawFile(batches, None if header is None else named(header), separator, number_cells, is_grid, part.partition.keys())
+    header = None if header is None else named(header)
+    return RawFile(batches, header, separator, number_cells, is_grid, part.partition.keys())
 
 
 def _parquet_batches(path: Path, expected: Collection[str], only: Collection[str] | None) -> Iterator[pl.DataFrame]:

@@ -26,7 +26,10 @@ _FEW_ROWS = 2_000
 
 @dataclass(eq=False, slots=True)
 class Coded:
-    """A column as `levels[codes]`, so that work on it is done once a level. Null is a level like any other."""
+    """A column as `levels[codes]`, so that work on it is done once a level. Null is a level like any other.
+
+    The levels of a coded block are the rows of a matrix.
+    """
 
     codes: Positions
     levels: Plain

@@ -10,7 +10,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
 from foldwise.program.statistic import Rows, Statistic
 from foldwise.program.totals import Groups, Totals, ratio
-from foldwise.program.values import Floats, Plain, Positions, as_arrow, take
+from foldwise.program.values import Floats, Plain, Positions, as_arrow, blank, take
 
 
 async def typical_by(group: Expr, count: int, x: Expr, strategy: str) -> Plain:
@@ -36,11 +36,15 @@ class GroupMedians(Statistic[Floats]):
     def of_all(self, rows: Rows) -> Floats:
         def arrange() -> tuple[Positions, Positions]:
             groups = rows.positions(self.group, null=self.count)
-            return groups.argsort(kind="stable"), np.append(0, np.bincount(groups, minlength=self.count).cumsum())
+            places = np.empty(rows.height, np.intp)
+            places[groups.argsort(kind="stable")] = np.arange(rows.height)
+            return places, np.append(0, np.bincount(groups, minlength=self.count).cumsum())
 
         # Columns share one ordering of the rows, where `group_by` would hash the groups again for each.
-        order, starts = rows.once(("rows by group", self.group), arrange)
-        by_group = pa.LargeListArray.from_arrays(starts, as_arrow(rows.numbers(self.x).take(order)))
+        places, starts = rows.once(("places by group", self.group), arrange)
+        values = blank((rows.height,))
+        values[places] = rows.numbers(self.x)  # reading in order and scattering is twice as fast as the reverse
+        by_group = pa.LargeListArray.from_arrays(starts, as_arrow(values))
         return pl.Series(by_group).list.median().to_numpy(writable=True)
 
     def summarise(self, rows: Rows) -> Groups | None:
