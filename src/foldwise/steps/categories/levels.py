@@ -29,7 +29,7 @@ class Ordinal(Conversion):
     Args:
         order: The levels from lowest to highest, or a dict of such lists by column. By default, the order that an
             ordered categorical column declares.
-        unknown: A level that is not listed raises, or becomes null.
+        unknown: For a level that is not listed, "error" raises and "null" gives null.
         keep_original: Leaves the column in place, and adds `<column>_rank`.
 
     Examples:
@@ -61,8 +61,8 @@ class MapLevels(Conversion):
 
     Args:
         mapping: From old level to new. None, on either side, is null.
-        unknown: A level that is not listed is kept, becomes null, or raises. Text cannot be kept among numbers, so
-            there it raises.
+        unknown: For a level that is not listed, "keep" keeps it, "null" gives null and "error" raises. Text cannot be
+            kept among numbers, so there it raises.
         keep_original: Leaves the column in place, and adds `<column>_mapped`.
 
     Examples:

@@ -24,7 +24,7 @@ class OneHot(ColumnStep):
     """Replaces a column by `<column>_<level>` indicators, in order of level. Null is the level "missing".
 
     Args:
-        unknown: A level not seen in training goes to the `<column>_other` column, is ignored (all zeros), or raises.
+        unknown: For an unseen level, "other" sets the column `<column>_other`, "ignore" gives zeros and "error" raises.
         min_count: Levels with fewer rows, or below 1 with a smaller share of the rows, are pooled into "other".
         max_levels: Only this many of the most frequent levels get columns; the rest are pooled. Ties go by value.
         drop: The reference level, which gets no column: "first", a level, or a dict of levels by column.

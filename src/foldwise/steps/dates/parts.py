@@ -187,7 +187,8 @@ class DateGap(Step):
     Args:
         start: A column of dates or of text that spells them, or a fixed date.
         end: The same. Beside a time with no zone, a zoned one counts as its clocks read.
-        unit: "years" and "months" are whole, as an age is. The others have fractions.
+        unit: "years" and "months" are whole, as an age is. "weeks", "days", "hours", "minutes" and "seconds" have
+            fractions.
 
     Examples:
         >>> table = pl.DataFrame({"sent": ["2024-02-27"], "paid": ["2024-03-01"]})

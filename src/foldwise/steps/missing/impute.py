@@ -28,8 +28,9 @@ class Impute(ColumnStep):
     a LazyFrame or Spark, a median by group takes up to 2,000,000 distinct pairs of group and value.
 
     Args:
-        strategy: "auto" is "constant" if a value is given, else the median of numbers and times and the most frequent
-            text or boolean. Ties go to the smallest value. A column with no values gets the constant.
+        strategy: "mean", "median", "most_frequent" or "constant". "auto" is "constant" if a value is given, else the
+            median of numbers and times and the most frequent text or boolean. Ties go to the smallest value. A column
+            with no values gets the constant.
         value: For "constant". By default 0 for numbers and "missing" for text.
         indicator: Adds `<column>_missing`: True for columns that had nulls in training, "all" for every column.
         by: Learns a value for each group of these columns. An unseen or empty group gets the overall one.

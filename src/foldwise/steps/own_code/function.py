@@ -41,7 +41,7 @@ class Apply(Step):
         vectorised: Calls the function with whole NumPy arrays, as a NumPy ufunc always is. One whose result for a row
             depends on other rows is refused.
         pass_nulls: Calls the function with None. Otherwise a null argument gives null. Arrays always hold the nulls.
-        returns: The result's type. "auto" judges it from some training rows.
+        returns: "number", "boolean", "text" or "time". "auto" judges the type from 200 training rows.
 
     Examples:
         >>> table = pl.DataFrame({"city": ["Graz", "Paris"]})

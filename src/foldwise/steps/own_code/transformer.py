@@ -50,7 +50,7 @@ class Transformer(Step):
 
     Args:
         supervised: Whether it needs the target. By default, what its tags say.
-        given_as: How it receives the columns. A text vectorizer receives its one column as a list.
+        given_as: "numpy", "pandas" or "polars". A text vectorizer receives its one column as a list.
         max_rows: With more training rows than this, it is fitted on a seeded sample. One whose tags say that it
             learns nothing sees 1,000 rows.
         keep_original: Leaves the columns in place.
