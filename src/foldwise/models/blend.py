@@ -19,7 +19,6 @@ from foldwise.models.training import Training
 from foldwise.program.builders import weighted_sum
 from foldwise.program.expression import Expr
 from foldwise.program.objectives import LINKS
-from foldwise.program.operations import Type
 from foldwise.program.program import Program
 from foldwise.program.sharing import with_shared_nodes
 from foldwise.program.values import Floats
@@ -157,6 +156,6 @@ def _part(features: Program, columns: FeatureRange) -> Program:
         value
         for first, last, output in features.layout
         if first < end and start < last
-        for value in (output.picks() if output.type is Type.BLOCK else [output])[max(start - first, 0) : end - first]
+        for value in output.each_column()[max(start - first, 0) : end - first]
     ]
     return Program.of(dict(zip(features.names[start:end], values, strict=True)))

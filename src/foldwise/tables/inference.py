@@ -12,6 +12,7 @@ import polars as pl
 from foldwise.engines.frames import to_polars
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.date_formats import infer_pattern
+from foldwise.program.polars_columns import holds_text
 from foldwise.program.roles import Links
 from foldwise.tables.paths import check_reachable
 from foldwise.tables.table import ForeignKey, Table, as_option, listed_links
@@ -221,7 +222,7 @@ class _Columns:
         """The columns of text or whole numbers, as text or integers."""
         found = {}
         for column in self.frame:
-            if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            if holds_text(column):
                 found[column.name] = column.cast(pl.String)
             elif column.dtype.is_integer() or (column.dtype.is_float() and (column.drop_nans() % 1 == 0).all()):
                 found[column.name] = column.cast(pl.Int64, strict=False)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from foldwise.engines.inexpressible import Inexpressible
 from foldwise.errors import FoldwiseError
 from foldwise.program.expression import Expr
-from foldwise.program.operations import Type
 from foldwise.program.program import Program
 from foldwise.program.scope import Lineage
 
@@ -23,7 +22,7 @@ def to_onnx(outputs: Mapping[str, Expr] | None, features: Program, lineage: Sequ
         from foldwise.engines.onnx.export import columns_graph, matrix_graph
     except ModuleNotFoundError as error:
         raise FoldwiseError('Writing ONNX needs the onnx package. Install foldwise with its "onnx" extra.') from error
-    columns = [column for x in features.outputs for column in (x.picks() if x.type is Type.BLOCK else [x])]
+    columns = features.each_column()
     try:
         return matrix_graph(columns) if outputs is None else columns_graph(outputs)
     except Inexpressible as error:

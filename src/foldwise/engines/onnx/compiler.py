@@ -132,7 +132,7 @@ class Compiler:
         return None
 
     def _tree_scores(self, node: Expr) -> Tensor:
-        columns = [column for x in node.args for column in (x.picks() if x.type is Type.BLOCK else [x])]
+        columns = [column for x in node.args for column in x.each_column()]
         for column in columns:
             self.add(column)
         order = self.stacks.in_best_order(columns)

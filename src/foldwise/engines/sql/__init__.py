@@ -34,8 +34,7 @@ def to_sql(
     query = Query(database, table, tables)
     columns: dict[str, Expr] = {}
     for start, end, output in program.layout:
-        picked = output.picks() if output.type is Type.BLOCK else [output]
-        for name, x in zip(program.names[start:end], picked, strict=True):
+        for name, x in zip(program.names[start:end], output.each_column(), strict=True):
             try:
                 column = query.lowering.indicator(x) if is_one_hot(output) else query.lowering.column(x)
             except Inexpressible as error:
