@@ -59,3 +59,17 @@ def test_fit_leaves_them_out_and_finalize_does_too(tmp_path, kept):
     features = json.dumps(run.finalize().model.recipe.get_feature_names_out().tolist())
     assert "spent" not in features
     assert "last_seen" not in features
+
+
+def test_a_table_may_have_several_rows_without_a_key():
+    keyless = CUSTOMERS.head(2).with_columns(customer_id=None)
+    customers = pl.concat([CUSTOMERS, keyless], how="vertical_relaxed")
+    linked = fw.infer_links(ROWS, tables(CUSTOMERS))
+    keyed = linked.tables | {"customers": fw.Table(customers, static=True, key="customer_id")}
+    found = fw.audit(ROWS, "label", time="as_of", tables=keyed, links=linked.links)
+    assert found.leaks == fw.audit(ROWS, "label", time="as_of", tables=tables(CUSTOMERS)).leaks
+
+
+def test_a_bare_frame_beside_given_links_is_refused_clearly():
+    with pytest.raises(fw.FoldwiseError, match=r"'customers' does not say when its rows were known"):
+        fw.audit(ROWS, "label", tables={"customers": HONEST}, links={"customer_id": "customers"})

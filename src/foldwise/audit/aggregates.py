@@ -10,13 +10,15 @@ from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.keys import RepeatingKey
 
+# These bound the work of recomputing totals.
 _MOST_KEYS = 12
 _MOST_COLUMNS = 60
 _MOST_ROWS = 20_000
-_LEAST_LEVELS = 10
+_LEAST_LEVELS = 10  # of a key; fewer totals may agree by chance
+# The shares of entities whose totals must agree, for a suspect and for a leak.
 _LEAST_AGREEMENT = 0.5  # a table cut at some date still holds every row of many entities
 _FULL_AGREEMENT = 0.95
-_LEAST_LATE_SHARE = 0.2
+_LEAST_LATE_SHARE = 0.2  # of entities, whose total must differ from their first row's value
 
 _FIX = "Rebuild it from earlier rows only, with fw.Window, or drop it."
 
@@ -25,10 +27,11 @@ def future_aggregates(audited: AuditedTable, keys: list[RepeatingKey]) -> Iterat
     """Finds columns that count, sum or summarize all rows of a key, the later ones included."""
     entities = [key for key in keys if key.constant and key.name != audited.time]
     for key in [key for key in entities if audited.columns[key.name].levels >= _LEAST_LEVELS][:_MOST_KEYS]:
-        yield from _replay(audited, key)
+        yield from _recomputed_totals(audited, key)
 
 
-def _replay(audited: AuditedTable, key: RepeatingKey) -> Iterator[Finding]:
+def _recomputed_totals(audited: AuditedTable, key: RepeatingKey) -> Iterator[Finding]:
+    """Recomputes statistics of some levels of a key, and matches them with the columns that are constant within it."""
     rows = _rows_of_some_levels(audited, audited.whole(key.name))
     if not len(rows):
         return
@@ -52,7 +55,7 @@ def _replay(audited: AuditedTable, key: RepeatingKey) -> Iterator[Finding]:
         agree = np.abs(replayed - stated) <= tolerance
         best = agree.sum(axis=1).argmax()
         is_the_key_itself = np.all(np.diff(stated) > 0)  # such as its square root
-        if _is_telling(stated, agree[best]) and not is_the_key_itself:
+        if _agrees_beyond_chance(stated, agree[best]) and not is_the_key_itself:
             share = agree[best].mean()
             evidence = (
                 f"It equals {list(statistics)[best]} per {key.name}, for {agree[best].sum():,} of the "
@@ -79,6 +82,7 @@ def _rows_of_some_levels(audited: AuditedTable, key: Column) -> np.ndarray:
 def _statistics(
     sources: dict[str, np.ndarray], starts: np.ndarray, rows: int, in_time_order: bool
 ) -> Iterator[tuple[str, np.ndarray]]:
+    """Each statistic of the levels that start at these rows, with its description."""
     counts = np.diff(np.r_[starts, rows]).astype(float)
     yield "the number of rows", counts
     yield "the number of other rows", counts - 1
@@ -95,14 +99,13 @@ def _statistics(
 
 
 def _comes_late(result: np.ndarray, first: np.ndarray) -> bool:
-    """What an entity's first row already holds, such as its opening balance, is not news from the future."""
+    """Whether a statistic often differs from the first row's value. An opening balance is no news from the future."""
     return np.mean(np.abs(result - first) > 1e-9 * np.abs(first)) >= _LEAST_LATE_SHARE
 
 
-def _is_telling(stated: np.ndarray, agree: np.ndarray) -> bool:
-    """Agreement on the usual value, such as zero, proves nothing, so the other values must agree too."""
+def _agrees_beyond_chance(stated: np.ndarray, agree: np.ndarray) -> bool:
+    """Whether enough totals agree, also beside the usual value, such as zero, on which agreement proves nothing."""
     values, counts = np.unique(stated, return_counts=True)
     unusual = stated != values[counts.argmax()]
-    return agree[unusual].sum() >= max(_LEAST_LEVELS - 1, _LEAST_AGREEMENT * unusual.sum()) and (
-        agree.mean() >= _LEAST_AGREEMENT
-    )
+    needed = max(_LEAST_LEVELS - 1, _LEAST_AGREEMENT * unusual.sum())
+    return agree[unusual].sum() >= needed and agree.mean() >= _LEAST_AGREEMENT

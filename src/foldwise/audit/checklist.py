@@ -18,84 +18,100 @@ class ChecklistItem:
     found: int
 
 
-# Code, name, the kinds of finding that belong to it, the inputs that settle it, and what to say with and without them.
+@dataclass(frozen=True)
+class _Leakage:
+    """One entry of the taxonomy.
+
+    Attributes:
+        kinds: The kinds of finding that belong to it.
+        needs: The inputs of the audit that settle it.
+        settled: What to say if it had them. Empty if no audit can settle it.
+        question: What to ask otherwise.
+        is_prevented: Whether a recipe rules it out.
+    """
+
+    code: str
+    name: str
+    kinds: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    settled: str = ""
+    question: str = ""
+    is_prevented: bool = False
+
+
 _TAXONOMY = [
-    (
+    _Leakage(
         "L1.1",
         "No test set",
-        (),
-        ("test",),
-        "A test table was given; its labels played no part in judging columns.",
-        "Will the score come from rows that played no part in fitting or choosing?",
+        needs=("test",),
+        settled="A test table was given; its labels played no part in judging columns.",
+        question="Will the score come from rows that played no part in fitting or choosing?",
     ),
-    (
+    _Leakage(
         "L1.2",
         "Preprocessing on training and test rows",
-        ("target encoding", "scaling", "oversampling"),
-        (),
-        "A recipe learns from training rows only. The table was searched for encoding and oversampling done earlier.",
-        "",
+        kinds=("target encoding", "scaling", "oversampling"),
+        settled="A recipe learns from training rows only. "
+        "The table was searched for encoding and oversampling done earlier.",
+        is_prevented=True,
     ),
-    (
+    _Leakage(
         "L1.3",
         "Feature selection on training and test rows",
-        (),
-        (),
-        "A recipe repeats its choice of features inside each fold. Choices made before this table are not covered.",
-        "",
+        settled="A recipe repeats its choice of features inside each fold. "
+        "Choices made before this table are not covered.",
+        is_prevented=True,
     ),
-    (
+    _Leakage(
         "L1.4",
         "Duplicates",
-        ("duplicates",),
-        ("test",),
-        "Test rows were compared with training rows.",
-        "Can one record appear on both sides of the split? Pass " + option("test") + " to check.",
+        kinds=("duplicates",),
+        needs=("test",),
+        settled="Test rows were compared with training rows.",
+        question="Can one record appear on both sides of the split? Pass " + option("test") + " to check.",
     ),
-    (
+    _Leakage(
         "L2",
         "Features that are not legitimate",
-        ("copy", "trend", "presence", "formula", "part", "follow-up", "dominant", "id", "row order"),
-        (),
-        "Columns were searched for traces of the target. Only you know whether each is known when you predict.",
-        "",
+        kinds=("copy", "trend", "presence", "formula", "part", "follow-up", "dominant", "id", "row order"),
+        settled="Columns were searched for traces of the target. Only you know whether each is known when you predict.",
     ),
-    (
+    _Leakage(
         "L3.1",
         "Temporal leakage",
-        ("future aggregate", "future window", "future date", "time overlap"),
-        ("time",),
-        "Dates, aggregates and windows were compared with each row's time.",
-        "Will the model predict the future? If so, pass " + option("time") + ".",
+        kinds=("future aggregate", "future window", "future date", "time overlap"),
+        needs=("time",),
+        settled="Dates, aggregates and windows were compared with each row's time.",
+        question="Will the model predict the future? If so, pass " + option("time") + ".",
     ),
-    (
+    _Leakage(
         "L3.2",
         "Training and test rows that are not independent",
-        ("shared entities",),
-        ("group", "test"),
-        "The groups of the test rows were compared with those of the training rows.",
-        "Do several rows describe one person or thing? If so, pass " + option("group") + ".",
+        kinds=("shared entities",),
+        needs=("group", "test"),
+        settled="The groups of the test rows were compared with those of the training rows.",
+        question="Do several rows describe one person or thing? If so, pass " + option("group") + ".",
     ),
-    (
+    _Leakage(
         "L3.3",
         "Sampling bias in the test rows",
-        (),
-        (),
-        "",
-        "Are the test rows drawn from the population that the model will serve?",
+        question="Are the test rows drawn from the population that the model will serve?",
     ),
 ]
-_PREVENTED = ("L1.2", "L1.3")
 
 
 def checklist(raised_kinds: Collection[str], given: Collection[str]) -> list[ChecklistItem]:
     """The status of each kind, given the kinds of finding that were raised and the inputs that the audit had."""
     items = []
-    for code, name, kinds, needs, settled, question in _TAXONOMY:
-        found = sum(kind in kinds for kind in raised_kinds)
-        if not settled or not set(needs).issubset(given):
-            items.append(ChecklistItem(code, name, "question", question, found))
+    for leakage in _TAXONOMY:
+        found = sum(kind in leakage.kinds for kind in raised_kinds)
+        if not leakage.settled or not set(leakage.needs).issubset(given):
+            items.append(ChecklistItem(leakage.code, leakage.name, "question", leakage.question, found))
         else:
-            prevented = code in _PREVENTED and not found
-            items.append(ChecklistItem(code, name, "prevented" if prevented else "checked", settled, found))
+            prevented = leakage.is_prevented and not found
+            items.append(
+                ChecklistItem(
+                    leakage.code, leakage.name, "prevented" if prevented else "checked", leakage.settled, found
+                )
+            )
     return items

@@ -9,10 +9,11 @@ from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.measures import LEAST_SIGNIFICANCE, best_cuts
 
-_MOST_COLUMNS = 200
-_SCREENING_ROWS = 40
-_MOST_CANDIDATES = 20
-_MOST_ERROR = 0.005
+_MOST_COLUMNS = 200  # since every pair is screened
+_SCREENING_ROWS = 40  # of each class
+_MOST_CANDIDATES = 20  # pairs that are then tested on all rows
+_MOST_ERROR = 0.005  # balanced, of a pair that gives the class
+_LEAST_ERROR_ALONE = 0.05  # balanced, of each column by itself
 
 _FIX = "Drop both columns, or the one that is not known when you predict."
 
@@ -25,16 +26,14 @@ def compared_columns(audited: AuditedTable, known_leaks: Collection[str]) -> Ite
     if len(columns) < 2:
         return
     random, labels = audited.random(), audited.target.codes
-    low, high = (
-        np.array([column.values[rows] for column in columns])
-        for rows in (random.choice(np.flatnonzero(labels == code), _SCREENING_ROWS) for code in (1, 2))
-    )
+    samples = [random.choice(np.flatnonzero(labels == code), _SCREENING_ROWS) for code in (1, 2)]
+    by_class = [np.array([column.values[rows] for column in columns]) for rows in samples]
     for sign in (-1, 1):
-        lows, highs = low[:, None] + sign * low, high[:, None] + sign * high
-        apart = (np.fmax.reduce(lows, axis=2) < np.fmin.reduce(highs, axis=2)) | (
-            np.fmin.reduce(lows, axis=2) > np.fmax.reduce(highs, axis=2)
-        )
-        for first, second in np.argwhere(np.triu(apart, 1))[:_MOST_CANDIDATES]:
+        # For each class, the difference or the sum of each pair of columns in each sampled row.
+        one, other = (values[:, None] + sign * values for values in by_class)
+        is_below = np.fmax.reduce(one, axis=2) < np.fmin.reduce(other, axis=2)
+        is_above = np.fmin.reduce(one, axis=2) > np.fmax.reduce(other, axis=2)
+        for first, second in np.argwhere(np.triu(is_below | is_above, 1))[:_MOST_CANDIDATES]:
             yield from _confirm(columns[first], columns[second], sign, labels)
 
 
@@ -44,7 +43,7 @@ def _confirm(first: Column, second: Column, sign: int, labels: np.ndarray) -> It
     cuts, found = best_cuts(combined, labels)
     if found.significance < 2 * LEAST_SIGNIFICANCE or found.balanced_error > _MOST_ERROR:
         return
-    if any(best_cuts(column.values[rows], labels)[1].balanced_error < 0.05 for column in (first, second)):
+    if any(best_cuts(column.values[rows], labels)[1].balanced_error < _LEAST_ERROR_ALONE for column in (first, second)):
         return  # one column does it alone, and the other is a bystander
     cut = cuts[0]
     plain_comparison = sign < 0 and cut <= 0 <= combined[combined > cut].min()

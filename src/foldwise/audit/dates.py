@@ -12,10 +12,11 @@ from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.measures import LEAST_SIGNIFICANCE, best_cuts
 
-_MOST_DATES = 12
-_MOST_ASSEMBLED = 12
-_LEAST_LATE_SHARE = 0.01
-_LEAST_ROWS = 30
+_MOST_DATES = 12  # since every pair is tried
+_MOST_ASSEMBLED = 12  # dates that are put together from a year, a month and a day
+_LEAST_LATE_SHARE = 0.01  # of a column's dates, that must come after their row's time
+_LEAST_ROWS = 30  # that have both dates
+# The balanced errors with which a gap between dates gives the class exactly, and roughly.
 _EXACT_ERROR = 0.02
 _NOISY_ERROR = 0.1
 _MONTHS = {
@@ -35,7 +36,9 @@ def future_dates(audited: AuditedTable) -> Iterator[Finding]:
     for first, second in combinations(columns, 2):
         if evidence := _gap_gives_label(audited, first, second)[0]:
             yield Finding((first.name, second.name), "future date", "suspect", evidence, _FIX)
-    for assembled, column in product(islice(_assembled_dates(audited), _MOST_ASSEMBLED) if columns else (), columns):
+    if not columns:
+        return
+    for assembled, column in product(islice(_assembled_dates(audited), _MOST_ASSEMBLED), columns):
         if evidence := _gap_gives_label(audited, column, assembled)[0]:
             yield Finding((column.name,), "future date", "suspect", evidence, _FIX)
 
@@ -55,7 +58,7 @@ def _after_the_row(audited: AuditedTable, column: Column, time: Column) -> Itera
 
 
 def _gap_gives_label(audited: AuditedTable, column: Column, other: Column) -> tuple[str, bool]:
-    """The evidence, empty if there is none, and whether the match is exact."""
+    """Evidence that the days between two dates give the class, or "", and whether they give it exactly."""
     rows = column.present & other.present
     if not audited.has_classes or audited.target.levels > MOST_CLASSES or rows.sum() < _LEAST_ROWS:
         return "", False

@@ -16,19 +16,21 @@ from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column, read_column
 from foldwise.audit.role_candidates import entity_columns, is_surely_a_time, is_worth_a_feature, time_columns
 
-_LEAST_ROWS = 50
+_LEAST_ROWS = 50  # in fewer, a gap is lost in noise
+# The forest is small and reads a sample, so that trying a role takes a fraction of a second.
 _MOST_ROWS = 4_000
 _MOST_COLUMNS = 30
-_MOST_CANDIDATES = 2  # for each role
 _MOST_CLASSES = 5
 _TREES = 12
 _FOLDS = 3
-_BLOCKS = 9
+_MOST_CANDIDATES = 2  # for each role
+_BLOCKS = 9  # of a column's values, which are dealt out to the folds in turn
 _NEIGHBOURS = (2, 8, 32)  # how many rows next to it in time a row's prediction may borrow from
+# A gap is clear if it passes both of the first two limits, and either of the others.
 _LEAST_GAP = 0.08  # in R²
-_LEAST_DEVIATIONS = 3
-_LEAST_ERROR_RATIO = 1.5
-_MOST_SKILL_KEPT = 0.5
+_LEAST_DEVIATIONS = 3  # standard errors
+_LEAST_ERROR_RATIO = 1.5  # of the error when held out to that when split at random
+_MOST_SKILL_KEPT = 0.5  # the share of R² that is left when held out
 
 Role = Literal["group", "time"]
 Splits = list[tuple[np.ndarray, np.ndarray]]
@@ -93,32 +95,34 @@ def by_entity(audited: AuditedTable, name: str, leaks: Collection[str] = ()) -> 
     codes = np.unique(shuffled[rows], return_inverse=True)[1]
     if codes.max() < _FOLDS or len(rows) < _LEAST_ROWS:
         return None
-    probe = _Probe(audited, rows, leaks if is_worth_a_feature(entities) else {*leaks, name})
+    forest = _ForestCheck(audited, rows, leaks if is_worth_a_feature(entities) else {*leaks, name})
     splits = _splits_of(codes % _FOLDS)
-    return probe.compared("group", name, splits, [codes])
+    return forest.compared("group", name, splits, [codes])
 
 
 def _by_time(audited: AuditedTable, name: str, leaks: Collection[str]) -> Dependence | None:
+    """What testing on the later values of a column costs, or None if it does not act as a time."""
     times = audited.whole(name)
     rows = audited.random().permutation(len(times.codes))[:_MOST_ROWS]
     rows = rows[np.argsort(times.codes[rows], kind="stable")]
     share = np.searchsorted(times.codes[rows], times.codes[rows]) / len(rows)
-    probe, spells = _Probe(audited, rows, leaks), [np.arange(len(rows)) // count for count in _NEIGHBOURS]
+    forest = _ForestCheck(audited, rows, leaks)
+    neighbourhoods = [np.arange(len(rows)) // count for count in _NEIGHBOURS]
     if not is_surely_a_time(times):
         # An age or a model year has a smooth effect, which bridges a missing block of values. A time series does not.
-        blocked = probe.compared("time", name, _splits_of((share * _BLOCKS).astype(int) % _FOLDS), spells)
+        blocked = forest.compared("time", name, _splits_of((share * _BLOCKS).astype(int) % _FOLDS), neighbourhoods)
         if blocked is None or not blocked.is_clear:
             return None
     period = (share * (_FOLDS + 2)).astype(int)
     splits = [(np.flatnonzero(period < later), np.flatnonzero(period == later)) for later in range(2, _FOLDS + 2)]
-    return probe.compared("time", name, splits, spells)
+    return forest.compared("time", name, splits, neighbourhoods)
 
 
 def _splits_of(folds: np.ndarray) -> Splits:
     return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(_FOLDS)]
 
 
-class _Probe:
+class _ForestCheck:
     """A sample of the table for a forest: ranks of the columns, and of the target or else its classes' indicators."""
 
     def __init__(self, audited: AuditedTable, rows: np.ndarray, unread: Collection[str]) -> None:

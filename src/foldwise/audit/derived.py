@@ -9,13 +9,15 @@ from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 
-_MOST_COLUMNS = 30
-_LEAST_LEVELS = 8
-_LEAST_ROWS = 150
+_MOST_COLUMNS = 30  # since every triple is screened
+_LEAST_LEVELS = 8  # a polynomial passes through fewer values whatever they are
+_LEAST_ROWS = 150  # several for each term of the polynomial
 _MOST_ROWS = 1_500
-_SHORTLIST = 6
-_DEGREE = 4
+_SHORTLIST = 6  # pairs and triples that are tested after screening
+_MOST_ERROR_OF_SUBSET = 0.4  # a group's error, as a share of that of its best subset
+_DEGREE = 4  # of the polynomial that tests them
 _TRIMMED_SHARE = 0.03  # of rows, since a polynomial cannot follow a formula to its poles
+# The shares of a column's variance that may be left, for a suspect and for a leak.
 _MOST_UNEXPLAINED = 2e-3
 _LEAK_UNEXPLAINED = 2e-4
 _LEAST_RATIO = 30  # of the error without the target to that with it
@@ -24,14 +26,14 @@ _FIX = "Drop it if it was worked out from the target. If the target was worked o
 
 
 def derived_columns(audited: AuditedTable, known_leaks: Collection[str]) -> Iterator[Finding]:
-    """Screens all pairs and triples with a quadratic, then tests the best with a richer polynomial on unseen rows."""
+    """Finds columns made from the target. A quadratic screens pairs and triples, and a richer polynomial tests them."""
     target = audited.target
     columns = [c for c in audited.numbers if c.levels >= _LEAST_LEVELS and c.name not in known_leaks]
     columns = sorted((c for c in columns if c.present.mean() > 0.5), key=lambda c: (-c.levels, c.name))[:_MOST_COLUMNS]
     rows = audited.random().permutation(len(target.values))[:_MOST_ROWS]
     if audited.has_classes or target.levels < _LEAST_LEVELS or len(columns) < 2 or len(rows) < _LEAST_ROWS:
         return
-    values = np.column_stack([_evened(column.values[rows]) for column in [*columns, target]])
+    values = np.column_stack([_standardised(column.values[rows]) for column in [*columns, target]])
     named: set[str] = set()
     for group in _shortlist(np.nan_to_num(values)):
         members = [columns[position] for position in group]
@@ -41,7 +43,7 @@ def derived_columns(audited: AuditedTable, known_leaks: Collection[str]) -> Iter
                 yield finding
 
 
-def _evened(values: np.ndarray) -> np.ndarray:
+def _standardised(values: np.ndarray) -> np.ndarray:
     """Standardised, in logs if the values are all positive, which makes products and powers plain sums."""
     values = np.log(values) if np.nanmin(values) > 0 else np.arcsinh(values / (3 * np.nanmean(np.abs(values))))
     return (values - np.nanmean(values)) / np.nanstd(values)
@@ -55,24 +57,26 @@ def _shortlist(values: np.ndarray) -> list[tuple[int, ...]]:
     position = np.zeros((x.shape[1], x.shape[1]), int)
     position[first, second] = np.arange(len(first))
     products = x[:, first] * x[:, second]
-    gram, reach = products.T @ products, products.T @ y
+    gram, xy = products.T @ products, products.T @ y
     errors: dict[tuple[int, ...], float] = {}
     for size in range(1, min(constant, 3) + 1):
         groups = list(combinations(range(constant), size))
         members, (a, b) = np.array([(*group, constant) for group in groups]), np.triu_indices(size + 1)
         terms = position[members[:, a], members[:, b]]
         systems = gram[terms[:, :, None], terms[:, None, :]] + 1e-6 * np.eye(len(a))
-        weights = np.linalg.solve(systems, reach[terms][..., None])[..., 0]
-        errors.update(zip(groups, 1 - (weights * reach[terms]).sum(axis=1) / (y @ y), strict=True))
+        weights = np.linalg.solve(systems, xy[terms][..., None])[..., 0]
+        errors.update(zip(groups, 1 - (weights * xy[terms]).sum(axis=1) / (y @ y), strict=True))
     needed = [
         group
         for group, error in errors.items()
-        if len(group) > 1 and error < 0.4 * min(errors[subset] for subset in combinations(group, len(group) - 1))
+        if len(group) > 1
+        and error < _MOST_ERROR_OF_SUBSET * min(errors[subset] for subset in combinations(group, len(group) - 1))
     ]
     return sorted(needed, key=errors.__getitem__)[:_SHORTLIST]
 
 
 def _confirm(columns: list[Column], target: Column, values: np.ndarray) -> Iterator[Finding]:
+    """Tests whether one column follows from the others with the target, which is last in `values`, and not without."""
     values = values[~np.isnan(values).any(axis=1)]
     if len(values) < _LEAST_ROWS:
         return
@@ -89,13 +93,7 @@ def _confirm(columns: list[Column], target: Column, values: np.ndarray) -> Itera
         f"which explain {1 - unexplained:.2%} of its variance on unseen rows. A model can work back to the target."
     )
     demonstrated = unexplained <= _LEAK_UNEXPLAINED and _digits(column) > 10 * max(map(_digits, partners))
-    yield Finding(
-        (column.name,),
-        "formula",
-        "leak" if demonstrated else "suspect",
-        evidence,
-        _FIX,
-    )
+    yield Finding((column.name,), "formula", "leak" if demonstrated else "suspect", evidence, _FIX)
 
 
 def _digits(column: Column) -> float:

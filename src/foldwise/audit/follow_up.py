@@ -14,14 +14,15 @@ from foldwise.audit.measures import LEAST_SIGNIFICANCE, correlation, group_means
 from foldwise.audit.names import names_a_duration, names_an_event
 
 _MOST_OUTCOMES = 5  # such as alive, died of the disease, and died of something else
-_LEAST_LEVELS = 10
+_LEAST_LEVELS = 10  # of a duration
 _MANY_LEVELS = 30  # more than a menu of terms, such as a loan has
 _SHORT_SHARES = (0.05, 0.1, 0.2)  # of the rows, each tried as the briefly followed ones
 _LATEST_START = 0.1  # a clock starts near zero: this share of the way to its usual end
 
-# How much rarer rows without the event must be among the briefly followed, and how far beyond chance.
+# How much rarer rows without the event must be among the briefly followed, and how far beyond chance. A column that
+# is named as a duration needs less.
 _NAMED_DEPLETION = 0.6
-_NAMED_SURPRISE = 6.0
+_NAMED_SIGNIFICANCE = 6.0
 _NAMED_Z = 2.5  # enough where the target, too, is named as an event
 _CLEAR_DEPLETION = 0.85
 _MOST_SKEW = 0.5  # a study's end cuts off the times of those without the event; a measurement has a long tail
@@ -45,9 +46,9 @@ class _Shortest:
         rows, events = int(np.sum(values <= limit)), int(had_event[values <= limit].sum())
         return cls(limit, rows, events, 1 - (1 - events / rows) / (1 - rate), -np.log(bdtrc(events - 1, rows, rate)))
 
-    def telling(self) -> tuple[bool, float]:
+    def rank(self) -> tuple[bool, float]:
         """A key that puts first the most depleted of those that are beyond chance."""
-        return self.significance >= _NAMED_SURPRISE, self.depletion
+        return self.significance >= _NAMED_SIGNIFICANCE, self.depletion
 
 
 def follow_up_times(audited: AuditedTable) -> Iterator[Finding]:
@@ -72,10 +73,10 @@ def _ends_at_the_event(column: Column, target: Column) -> Iterator[Finding]:
     rate = had_event.mean()
     if target.levels < 2 or (target.levels == 2 and longest == 2 and rate > 0.5):
         return  # short values go with the common first class, which is the absence of an event
-    short = max((_Shortest.of(column.values, had_event, share) for share in _SHORT_SHARES), key=_Shortest.telling)
+    short = max((_Shortest.of(column.values, had_event, share) for share in _SHORT_SHARES), key=_Shortest.rank)
     is_named = names_a_duration(column.name)
     if is_named:
-        is_clear = short.depletion >= _NAMED_DEPLETION and short.significance >= _NAMED_SURPRISE
+        is_clear = short.depletion >= _NAMED_DEPLETION and short.significance >= _NAMED_SIGNIFICANCE
         z = -correlation(column.ranks, had_event.astype(float)) * np.sqrt(len(had_event))
         found = is_clear or (names_an_event(target.name) and column.levels >= _MANY_LEVELS and z >= _NAMED_Z)
     else:

@@ -11,11 +11,14 @@ from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.sparse_fit import exact_terms
 
-_MOST_ROWS = 3_000
+_MOST_ROWS = 3_000  # that formulas are fitted on
 _LEAST_ROWS = 20
-_MOST_FORMULAS = 3
-_MOST_COLUMNS_TO_PAIR = 24
-_LEAST_AGREEMENT = 0.93
+_MOST_FORMULAS = 3  # that are looked for in turn, each without the columns of those before
+_MOST_COLUMNS_TO_PAIR = 24  # since each pair's product is a term
+_LEAST_AGREEMENT = 0.93  # the share of rows in which an exact formula holds; the rest may have been edited
+# The errors of an exact formula, in deviations of the rounding: the largest that agrees, and their mean square.
+_MOST_ERROR = 3.5
+_MOST_MEAN_SQUARE = 1.5
 _NEAR_MISS = 5e-4  # the share of variance that a formula with a small part missing leaves unexplained
 _MOST_TERMS_IN_A_NEAR_MISS = 5
 
@@ -77,6 +80,7 @@ def _findings(formula: _Formula, target: Column, time: str | None) -> Iterator[F
 
 
 def _search(columns: list[Column], target: Column, rows: np.ndarray, sums_only: bool) -> _Formula | None:
+    """The first kind of formula that is exact, or else the first that is nearly so."""
     near_miss = None
     for form in (_sum,) if sums_only else (_sum, _product, _sum_of_products):
         formula = form(columns, target, rows)
@@ -87,7 +91,7 @@ def _search(columns: list[Column], target: Column, rows: np.ndarray, sums_only: 
 
 
 def _term(column: Column, rows: np.ndarray, rounded: bool) -> _Term:
-    """A gap counts as zero, as it does in a spreadsheet's sum."""
+    """A column as a term. A gap counts as zero, as it does in a spreadsheet's sum."""
     values = np.nan_to_num(column.values[rows])
     return _Term((column,), values, np.abs(values) * column.precision + (column.step if rounded else 0))
 
@@ -122,6 +126,7 @@ def _sum_of_products(columns: list[Column], target: Column, rows: np.ndarray) ->
 
 
 def _fit(terms: list[_Term], target: _Term, write: Callable[[list[_Term], np.ndarray, float], str]) -> _Formula | None:
+    """The formula of these terms that gives the target exactly or very nearly, if there is one."""
     rows = len(target.values)
     if not terms or rows < _LEAST_ROWS:
         return None
@@ -134,11 +139,14 @@ def _fit(terms: list[_Term], target: _Term, write: Callable[[list[_Term], np.nda
         weight * (term.step if abs(weight) < 1.05 else np.abs(term.values) * term.columns[0].precision)
         for term, weight in zip(terms, fit.weights, strict=True)
     ]
-    rounding = np.sqrt((target.step**2 + np.square(steps).sum(axis=0)) / 12)
+    rounding = np.sqrt((target.step**2 + np.square(steps).sum(axis=0)) / 12)  # the deviation of uniform errors
     errors = np.abs(fit.residuals) / (rounding + 1e-7 * target.values.std())
-    agree = errors <= 3.5
+    agree = errors <= _MOST_ERROR
     unusual = target.values != np.median(target.values)
-    exact = min(agree.mean(), agree[unusual].mean()) >= _LEAST_AGREEMENT and np.mean(errors[agree] ** 2) <= 1.5
+    exact = (
+        min(agree.mean(), agree[unusual].mean()) >= _LEAST_AGREEMENT
+        and np.mean(errors[agree] ** 2) <= _MOST_MEAN_SQUARE
+    )
     # A term smaller than the rounding is a bystander that happens to predict the rounding.
     needed = [
         term

@@ -8,10 +8,10 @@ import numpy as np
 from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column
 
-_PAIRS = 200
+_PAIRS = 200  # of rows that share a level, on which columns are compared
 _LEAST_PAIRS = 15
-_MOST_USUAL_SHARE = 0.98
-_AGREEMENT = 0.99
+_MOST_USUAL_SHARE = 0.98  # a column with one value in more of its rows agrees within any key
+_AGREEMENT = 0.99  # the share of pairs that must bear a pattern out
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ def _candidates(audited: AuditedTable) -> Iterator[Column]:
 
 
 def _pairs_in_one_level(key: Column, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Random pairs of rows that share a level, as the first rows and the second ones."""
     shuffled = random.permutation(np.flatnonzero(key.present))
     rows = shuffled[np.argsort(key.codes[shuffled].astype(np.uint16), kind="stable")]  # 16 bits sort by radix
     starts = random.permutation(np.flatnonzero(key.codes[rows[1:]] == key.codes[rows[:-1]]))
@@ -60,6 +61,7 @@ def _pairs_in_one_level(key: Column, random: np.random.Generator) -> tuple[np.nd
 
 
 def _opposed(codes: np.ndarray, outcome: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each column of codes, whether it moves against the outcome from one row of a pair to the other."""
     differ = np.flatnonzero(outcome[first] != outcome[second])[:_PAIRS]
     if len(differ) < _LEAST_PAIRS:
         return np.zeros(codes.shape[1], dtype=bool)

@@ -19,10 +19,11 @@ from foldwise.steps.history.fetch import AsOf, Join
 from foldwise.tables.paths import Path, paths
 from foldwise.tables.table import Table, listed_links
 
-_MOST_ROWS = 5_000
+_MOST_ROWS = 5_000  # that read the related tables
 _LEAST_EQUAL = 0.9  # the share of a table's rows in which a column must equal a total of events
 _LEAST_TOTALS = 5  # different values
-_ROUNDING = 0.01
+_ROUNDING = 0.01  # within which two amounts are equal
+_COUNT = "the number"
 
 _FIX = "Drop it, or give its history as a table of events, so that each row sees the value that it had then."
 
@@ -50,7 +51,8 @@ def _fetched(
 ) -> list[pl.Series]:
     """The columns of the table at the end of a path, as each row would read them."""
     table = tables[path.table]
-    if path.latest or (not path.single if table.timing.static else time is None):
+    can_fetch = path.single if table.timing.static else time is not None
+    if path.latest or not can_fetch:
         return []
     timing = table.timing
     unread = {time, timing.time, timing.known_at, *timing.key, *(name for names, _ in timing.links for name in names)}
@@ -78,34 +80,27 @@ def about_a_table(name: str, table: Table, findings: list[Finding]) -> Iterator[
 def lifetime_totals(tables: Mapping[str, Table]) -> Iterator[Finding]:
     """Columns of a static table that count, sum or date all of the events that refer to it, the later ones included."""
     for name, events in tables.items():
-        for columns, parent in events.timing.links if events.timing.time else ():
+        if not events.timing.time:
+            continue
+        for columns, parent in events.timing.links:
             table = tables.get(parent)
             if table and table.timing.static and len(columns) == len(table.timing.key) == 1:
                 yield from _totals_in(parent, table, name, events, columns[0])
 
 
 def _totals_in(name: str, table: Table, events_name: str, events: Table, link: str) -> Iterator[Finding]:
-    rows, log = to_polars(table.rows), to_polars(events.rows)
-    own = [read_column(column) for column in rows if is_auditable(column.dtype) and column.name not in table.timing.key]
+    """The columns of a static table that equal a total of the events whose `link` refers to each row."""
+    rows, key = to_polars(table.rows), table.timing.key[0]
+    rows = rows.filter(rows[key].is_not_null() & rows[key].is_first_distinct())
+    own = [read_column(column) for column in rows if is_auditable(column.dtype) and column.name != key]
     own = [column for column in own if not column.is_text and column.levels >= _LEAST_TOTALS]
     if not own:
         return
-    keys = rows[table.timing.key[0]]
-    found = (
-        log[link].cast(keys.dtype, strict=False).replace_strict(keys, pl.int_range(len(keys), eager=True), default=-1)
-    )
-    owners = found.fill_null(-1).to_numpy()
-    log, owners = log.filter(owners >= 0), owners[owners >= 0]
-    counts = np.bincount(owners, minlength=len(keys))
-    latest = np.full(len(keys), np.nan)
-    np.fmax.at(latest, owners, read_column(log[str(events.timing.time)]).values)
-    totals = {"the number": counts, f"the latest {events.timing.time}": latest}
-    for column in log:
-        if column.dtype.is_numeric() and column.name not in (link, events.timing.time):
-            sums = np.bincount(owners, np.nan_to_num(read_column(column).values), len(keys))
-            totals[f"the sum of {column.name}"] = sums
-    several = counts > 1  # one event's total is merely its value
-    for attribute in own if several.sum() >= _LEAST_TOTALS else ():
+    totals = _event_totals(events, link, rows[key])
+    several = totals[_COUNT] > 1  # one event's total is merely its value
+    if several.sum() < _LEAST_TOTALS:
+        return
+    for attribute in own:
         for what, total in totals.items():
             values = attribute.values[several]
             equal = np.abs(values - total[several]) < (1 if attribute.is_date else _ROUNDING)
@@ -117,3 +112,21 @@ def _totals_in(name: str, table: Table, events_name: str, events: Table, link: s
                 )
                 yield Finding((column_name(name, attribute.name),), "future aggregate", "leak", evidence, _FIX)
                 break
+
+
+def _event_totals(events: Table, link: str, keys: pl.Series) -> dict[str, np.ndarray]:
+    """For each key, the number of its events, their latest time and the sum of each column, by what they are called."""
+    log, time, positions = to_polars(events.rows), str(events.timing.time), pl.int_range(len(keys), eager=True)
+    owners = (
+        log[link].cast(keys.dtype, strict=False).replace_strict(keys, positions, default=-1).fill_null(-1).to_numpy()
+    )
+    log, owners = log.filter(owners >= 0), owners[owners >= 0]
+    latest = np.full(len(keys), np.nan)
+    np.fmax.at(latest, owners, read_column(log[time]).values)
+    totals = {_COUNT: np.bincount(owners, minlength=len(keys)), f"the latest {time}": latest}
+    for column in log:
+        if column.dtype.is_numeric() and column.name not in (link, time):
+            totals[f"the sum of {column.name}"] = np.bincount(
+                owners, np.nan_to_num(read_column(column).values), len(keys)
+            )
+    return totals

@@ -70,15 +70,14 @@ def class_recovery(guesses: np.ndarray, labels: np.ndarray, choices: float) -> C
     wrong = guesses != labels
     if classes < 2:
         return ClassRecovery(rows - int(wrong.sum()), rows, 1.0, 1.0, 0.0)
+    # The nats that the rule saves: those of the labels, less those to say which guesses are wrong and what they are.
+    saved = total_entropy(labels) - total_entropy(wrong.astype(int)) - wrong.sum() * np.log(classes - 1)
     return ClassRecovery(
         right=rows - int(wrong.sum()),
         rows=rows,
         error=wrong.sum() / (rows - counts.max()),
         balanced_error=group_means(labels, wrong).sum() / (classes - 1),
-        significance=total_entropy(labels)
-        - total_entropy(wrong.astype(int))
-        - wrong.sum() * np.log(classes - 1)
-        - choices,
+        significance=saved - choices,
     )
 
 

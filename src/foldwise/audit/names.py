@@ -45,7 +45,7 @@ def names_an_event(name: str) -> bool:
     return bool(_EVENT.search(" ".join(words(name))))
 
 
-def echoes(name: str, target: str) -> bool:
+def is_named_after(name: str, target: str) -> bool:
     """Whether a name is built on the target's, as `night_sales` is on `sales`, with no word for an earlier time."""
     stem, own = "".join(words(target)), words(name)
     if len(stem) < _SHORTEST_STEM or _EARLIER.search(" ".join(own)):

@@ -10,10 +10,13 @@ from foldwise.audit.findings import Finding
 from foldwise.audit.measures import correlation, explained_share
 from foldwise.errors import option
 
-_BINS = 20
+_BINS = 20  # equal runs of rows, whose mean targets are compared
 _LEAST_ROWS = 50
-_LEAST_DISTINCT = 0.99
+_LEAST_DISTINCT = 0.99  # the share of rows in which an id has a value of its own
+# The shares of the target's variance that an order must explain to be reported, and for that of the rows, suspected.
 _LEAST_EXPLAINED = 0.1
+_MUCH_EXPLAINED = 0.5
+_IN_TIME_ORDER = 0.99  # the correlation of the times' ranks with the rows' positions
 _MOST_SPARSE = 3  # the range of a counter, over the number of rows
 
 _ID_FIX = "Pass it as " + option("id") + ", or drop it: new rows will not be numbered by their outcome."
@@ -24,7 +27,7 @@ _ORDER_FIX = (
 )
 
 
-def telling_order(audited: AuditedTable) -> Iterator[Finding]:
+def order_leaks(audited: AuditedTable) -> Iterator[Finding]:
     """Finds ids, and an order of the rows, that explain the target."""
     if len(audited.rows) < _LEAST_ROWS:
         return
@@ -32,10 +35,13 @@ def telling_order(audited: AuditedTable) -> Iterator[Finding]:
         if _is_id(audited, column) and (share := _explained(audited, column.codes)) >= _LEAST_EXPLAINED:
             evidence = f"It looks like an id, yet its order explains {share:.0%} of the target's variance."
             yield Finding((column.name,), "id", "suspect", evidence, _ID_FIX)
-    in_time_order = audited.time and abs(correlation(audited.columns[audited.time].ranks, audited.rows * 1.0)) > 0.99
+    in_time_order = (
+        audited.time
+        and abs(correlation(audited.columns[audited.time].ranks, audited.rows.astype(float))) > _IN_TIME_ORDER
+    )
     if not in_time_order and (share := _explained(audited, audited.rows)) >= _LEAST_EXPLAINED:
         evidence = f"A row's position in the table explains {share:.0%} of the target's variance."
-        yield Finding((), "row order", "suspect" if share >= 0.5 else "note", evidence, _ORDER_FIX)
+        yield Finding((), "row order", "suspect" if share >= _MUCH_EXPLAINED else "note", evidence, _ORDER_FIX)
 
 
 def _is_id(audited: AuditedTable, column: Column) -> bool:
@@ -53,6 +59,7 @@ def _is_id(audited: AuditedTable, column: Column) -> bool:
 
 
 def _explained(audited: AuditedTable, position: np.ndarray) -> float:
+    """The share of the target's variance that lies between equal runs of rows, in this order."""
     bins = position.argsort(kind="stable").argsort() * _BINS // len(position)
     outcomes = audited.outcomes(audited.target) if audited.has_classes else [audited.target.ranks]
     return max(explained_share(bins, outcome) for outcome in outcomes)

@@ -8,20 +8,22 @@ from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.measures import LEAST_SIGNIFICANCE, correlation
-from foldwise.audit.names import are_numbered_alike, echoes
+from foldwise.audit.names import are_numbered_alike, is_named_after
 
 _STRAY_SHARE = 0.005  # of rows that may break a bound, as typing errors do
+# A part's correlation with the target: at least, at least if it is named after the target, and for a leak.
 _LEAST_CORRELATION = 0.7
 _LEAST_NAMED_CORRELATION = 0.3
 _LEAK_CORRELATION = 0.97
 _LEAST_USUAL_SHARE = 0.3  # of the target, for a large part that is never all of it
-_LEAST_SHARES = 4
+
+_LEAST_SHARES = 4  # columns in a histogram
 _MOST_COLUMNS = 200
-_DIRECTIONS = 4
+_DIRECTIONS = 4  # of least variance, in which a steady total is looked for
 _MOST_SPREAD = 0.25  # of the shares' total, against that of as many unrelated columns
-_LEAST_EXPLAINED = 0.9
+_LEAST_EXPLAINED = 0.9  # of the target's variance, by the histogram's mean
 _LEAST_NUMBERED_EXPLAINED = 0.6  # where the names number the grades
-_LEAST_EVENNESS = 0.97
+_LEAST_EVENNESS = 0.97  # the correlation of the fitted weights with evenly spaced ones
 
 _PART_FIX = "Drop it if it counts or measures part of the outcome. A floor that is set beforehand can stay."
 _SHARES_FIX = "Drop these columns: they describe the outcome's own distribution."
@@ -40,7 +42,7 @@ def bounded_parts(audited: AuditedTable) -> Iterator[Finding]:
         # A column of small numbers lies below any large target, so count the rows that chance would put above it.
         by_chance = np.searchsorted(np.sort(whole), part).mean()
         is_tight = by_chance >= LEAST_SIGNIFICANCE + 10 * np.sum(part > whole)
-        is_named = echoes(column.name, target.name)
+        is_named = is_named_after(column.name, target.name)
         if is_named:
             found = agreement >= (_LEAST_NAMED_CORRELATION if is_tight else _LEAST_CORRELATION)
         else:

@@ -1,5 +1,6 @@
 """Columns that give away one class by having a value at all, or by leaving their usual one."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,13 +13,13 @@ from foldwise.audit.findings import Finding
 from foldwise.audit.measures import LEAST_SIGNIFICANCE
 from foldwise.audit.names import are_numbered_alike
 
-_LEAST_COVERAGE = 0.05
-_USUAL_SHARE = 0.3
+_LEAST_COVERAGE = 0.05  # the share of a class that a rule must give away
+_USUAL_SHARE = 0.3  # of the rows, that make a value the usual one
 _CONFIDENCE = 0.95
 _MOST_EXCEPTIONS = 0.1  # at that confidence, other classes must fall to a tenth of their usual share
-_STRAY_SHARE = 0.001
-_NEVER = 2.0
-_LEAST_FAMILY = 3
+_STRAY_SHARE = 0.001  # of their usual share, that other classes may have in rows which still count as pure
+_NEVER = math.inf  # a coverage that no rule reaches
+_LEAST_FAMILY = 3  # columns that go blank together
 _MISSING = "is missing"
 
 _FIX = "If the value is recorded because of the outcome, drop the column: filling its gaps does not hide them."
@@ -31,11 +32,11 @@ class _PresenceRule:
     rows: np.ndarray
     wording: str
     leak_if_pure: float
-    leak_if_nearly_pure: float
+    leak_if_nearly_pure: float = _NEVER
     least_coverage: float = _LEAST_COVERAGE
 
 
-def telling_presence(audited: AuditedTable) -> Iterator[Finding]:
+def presence_leaks(audited: AuditedTable) -> Iterator[Finding]:
     """Finds columns whose having a value, or an unusual one, gives a class away."""
     target = audited.target
     if audited.has_classes:
@@ -47,16 +48,17 @@ def telling_presence(audited: AuditedTable) -> Iterator[Finding]:
         return
     blanks = []
     for column in audited.features:
-        for sign in _signs(column):
-            for finding in _gives_away(column, sign, labels, target):
+        for rule in _rules(column):
+            for finding in _gives_away(column, rule, labels, target):
                 yield finding
-                blanks += [(column, finding)] if sign.wording == _MISSING else []
+                if rule.wording == _MISSING:
+                    blanks.append((column, finding))
     if blanks:
         yield from _blank_together(audited, *max(blanks, key=lambda pair: pair[0].counts[0]))
 
 
 def _blank_together(audited: AuditedTable, last: Column, finding: Finding) -> Iterator[Finding]:
-    """Repeated measures stop at the outcome. The early ones have too few gaps to prove it alone."""
+    """Finds repeated measures that stop at the outcome. The early ones have too few gaps to prove that alone."""
     family = [
         column.name
         for column in audited.features
@@ -73,35 +75,35 @@ def _is_nested_beyond_chance(column: Column, last: Column) -> bool:
     return -column.counts[0] * np.log(last.counts[0] / len(last.codes)) >= LEAST_SIGNIFICANCE / 2
 
 
-def _signs(column: Column) -> Iterator[_PresenceRule]:
-    """Honest columns often have a value that rules a class out, so an unusual value must prove more than a gap."""
+def _rules(column: Column) -> Iterator[_PresenceRule]:
+    """The rules to try. An honest value often rules a class out, so an unusual value must prove more than a gap."""
     if column.counts[0]:
-        yield _PresenceRule(column.present, "has a value", _LEAST_COVERAGE, 0.9)
-        yield _PresenceRule(~column.present, _MISSING, 0.5, 0.9)
+        yield _PresenceRule(column.present, "has a value", leak_if_pure=_LEAST_COVERAGE, leak_if_nearly_pure=0.9)
+        yield _PresenceRule(~column.present, _MISSING, leak_if_pure=0.5, leak_if_nearly_pure=0.9)
     usual = column.counts[1:].argmax() + 1
     if column.levels > 1 and column.counts[usual] >= _USUAL_SHARE * len(column.codes):
         shown = column.show_level(usual)
-        yield _PresenceRule(column.present & (column.codes != usual), f"is not {shown}", 0.5, _NEVER)
-        yield _PresenceRule(column.codes == usual, f"is {shown}", 0.99, _NEVER, least_coverage=0.9)
+        yield _PresenceRule(column.present & (column.codes != usual), f"is not {shown}", leak_if_pure=0.5)
+        yield _PresenceRule(column.codes == usual, f"is {shown}", leak_if_pure=0.99, least_coverage=0.9)
 
 
-def _gives_away(column: Column, sign: _PresenceRule, labels: np.ndarray, target: Column) -> Iterator[Finding]:
-    inside = np.bincount(labels[sign.rows])
+def _gives_away(column: Column, rule: _PresenceRule, labels: np.ndarray, target: Column) -> Iterator[Finding]:
+    inside = np.bincount(labels[rule.rows])
     label = inside.argmax()
     hits, rows, in_class = int(inside[label]), int(inside.sum()), int((labels == label).sum())
     share, coverage = in_class / len(labels), hits / in_class
-    if coverage < sign.least_coverage or bdtrc(hits - 1, rows, share) > np.exp(-LEAST_SIGNIFICANCE):
+    if coverage < rule.least_coverage or bdtrc(hits - 1, rows, share) > np.exp(-LEAST_SIGNIFICANCE):
         return
     most_exceptions = betaincinv(rows - hits + 1, hits, _CONFIDENCE)
     if most_exceptions > _MOST_EXCEPTIONS * (1 - share):
         return
     pure = rows - hits <= _STRAY_SHARE * rows * (1 - share)
-    demonstrated = coverage >= (sign.leak_if_pure if pure else sign.leak_if_nearly_pure)
-    if sign.leak_if_nearly_pure == _NEVER and share > 0.5:
+    demonstrated = coverage >= (rule.leak_if_pure if pure else rule.leak_if_nearly_pure)
+    if rule.leak_if_nearly_pure == _NEVER and share > 0.5:
         demonstrated &= coverage >= 0.9  # a precondition of the rare class rules it out honestly
     outcome = target.show_level(label) if label else f"not {target.show_level(target.counts.argmax())}"
     evidence = (
-        f"Where it {sign.wording}, the target is {outcome} in {hits:,} of {rows:,} rows, against {share:.1%} overall. "
+        f"Where it {rule.wording}, the target is {outcome} in {hits:,} of {rows:,} rows, against {share:.1%} overall. "
         f"That gives away {coverage:.0%} of those outcomes."
     )
     yield Finding((column.name,), "presence", "leak" if demonstrated else "suspect", evidence, _FIX)

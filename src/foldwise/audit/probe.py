@@ -17,12 +17,12 @@ from foldwise.audit.probed import FeatureValues, ProbedCode, comparable_values
 from foldwise.engines.frames import to_polars, to_series
 from foldwise.errors import FoldwiseError, did_you_mean
 
-_LEAST_ROWS = 4
-_SWAPS = 32
-_MOST_CLASS_PAIRS = 3
-_CHANCE = 1e-4
-_CUTS = (0.2, 0.5, 0.8)
-_MOST_CUTS_AT_GAPS = 12
+_LEAST_ROWS = 4  # so that half of them are a batch
+_SWAPS = 32  # of two labels, each of which costs a run of the code
+_MOST_CLASS_PAIRS = 3  # between which labels are swapped
+_CHANCE = 1e-4  # the p-value at which a feature's moves follow its label
+_CUTS = (0.2, 0.5, 0.8)  # the shares of the rows that are taken for the past
+_MOST_CUTS_AT_GAPS = 12  # further cuts, just after missing values
 
 _OWN_LABEL_FIX = "Compute each row's value from other folds, as fw.TargetEncode does."
 _FUTURE_FIX = "Use earlier rows only: shift before rolling, and fill forwards."
@@ -53,34 +53,34 @@ def probe(
     fitted, base = probed.fit(used, used)
     _check_row_order(frame[used], base)
     findings = []
-    if unsteady := _moved(base, probed.fit(used, used)[1]):
+    if varying := _moved(base, probed.fit(used, used)[1]):
         evidence = "Two runs on the same rows differ, so nothing else could be tested for these columns."
-        findings.append(Finding(tuple(unsteady), "not deterministic", "suspect", evidence, "Seed the code."))
-    base = {name: values for name, values in base.items() if name not in unsteady and name != _name(y)}
+        findings.append(Finding(tuple(varying), "not deterministic", "suspect", evidence, "Seed the code."))
+    base = {name: values for name, values in base.items() if name not in varying and name != _target_name(y)}
     reads_labels: list[str] = []
     if y is not None:
         labels = read_column((frame[y] if isinstance(y, str) else to_series(y)).gather(used))
         reads_labels = _moved(base, probed.fit(used, random.permutation(used))[1])
         if reads_labels:
-            findings += _own_label(probed, used, labels, {name: base[name] for name in reads_labels}, random)
-            findings += _leave_one_out(frame[used].drop(_name(y), strict=False), labels, base, reads_labels)
+            findings += _own_label_leaks(probed, used, labels, {name: base[name] for name in reads_labels}, random)
+            findings += _leave_one_out(frame[used].drop(_target_name(y), strict=False), labels, base, reads_labels)
     if times:
-        findings += _future(probed, fitted, used, _cuts(frame[used], times.values[used]), base, random)
+        findings += _future_leaks(probed, fitted, used, _cuts(frame[used], times.values[used]), base, random)
     else:
         # A function that reads labels is for training rows, and out-of-fold values must come from the others.
-        skipped = [*unsteady, *(reads_labels if fitted is None else [])]
-        findings += _batch(probed, fitted, used, skipped, random)
+        skipped = [*varying, *(reads_labels if fitted is None else [])]
+        findings += _batch_leaks(probed, fitted, used, skipped, random)
     return gravest_first(findings)
 
 
-def _name(y: Any) -> str:
+def _target_name(y: Any) -> str:
     return y if isinstance(y, str) else ""
 
 
 def _check(probed: ProbedCode, frame: pl.DataFrame, rows: int) -> None:
     if isinstance(probed.code, type) or not (probed.is_transformer or callable(probed.code)):
         raise FoldwiseError("probe: the first argument must be a function, or an object with fit and transform.")
-    for role, name in (("y", _name(probed.labels)), ("time", probed.time)):
+    for role, name in (("y", _target_name(probed.labels)), ("time", probed.time)):
         if name and (name not in frame.columns or isinstance(probed.table, np.ndarray | list)):
             raise FoldwiseError(
                 f"probe: {role}={name!r} is not a column of a data frame.{did_you_mean(name, frame.columns)}"
@@ -92,29 +92,24 @@ def _check(probed: ProbedCode, frame: pl.DataFrame, rows: int) -> None:
 
 
 def _check_row_order(frame: pl.DataFrame, output: FeatureValues) -> None:
-    """Sorted output would look like a leak of every kind. Columns that pass through show it."""
+    """Refuses sorted output, which would look like a leak of every kind. Columns that pass through show it."""
     shared = [series for series in frame if series.name in output and series.n_unique() > 1]
-    moved = [
-        (before != after).any() and np.array_equal(np.sort(before), np.sort(after))
-        for before, after in (
-            (comparable_values(series).astype(str), output[series.name].astype(str)) for series in shared
-        )
-    ]
-    if any(moved):
-        raise FoldwiseError("probe: the rows came back in another order. Return them in the order they were given.")
+    for series in shared:
+        before, after = comparable_values(series).astype(str), output[series.name].astype(str)
+        if (before != after).any() and np.array_equal(np.sort(before), np.sort(after)):
+            raise FoldwiseError("probe: the rows came back in another order. Return them in the order they were given.")
 
 
 def _differs(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     if object in (before.dtype, after.dtype):
-        return (before != after) & ~(
-            np.isin(before.astype(str), ["None", "nan"]) & np.isin(after.astype(str), ["None", "nan"])
-        )
+        was_missing, is_missing = (np.isin(values.astype(str), ["None", "nan"]) for values in (before, after))
+        return (before != after) & ~(was_missing & is_missing)
     scale = np.abs(before[np.isfinite(before)]).max(initial=0)
     return ~np.isclose(before, after, rtol=1e-6, atol=1e-9 * scale, equal_nan=True)
 
 
 def _moved(
-    before: FeatureValues, after: FeatureValues, rows: Any = slice(None), after_rows: Any = slice(None)
+    before: FeatureValues, after: FeatureValues, rows: np.ndarray | slice = slice(None), after_rows: slice = slice(None)
 ) -> list[str]:
     """The columns that changed or vanished."""
     return [
@@ -124,7 +119,7 @@ def _moved(
     ]
 
 
-def _own_label(
+def _own_label_leaks(
     probed: ProbedCode, used: np.ndarray, labels: Column, base: FeatureValues, random: np.random.Generator
 ) -> Iterator[Finding]:
     """Swaps two labels, which keeps the prior, and watches the earlier row, which may not look ahead anyway.
@@ -153,6 +148,7 @@ def _own_label(
 
 
 def _follows_label(moves: np.ndarray, alone: int, columns: int) -> bool:
+    """Whether a row's value nearly always changed `alone`, or moved one way with its label beyond chance."""
     up, down = int((moves > 0).sum()), int((moves < 0).sum())
     return alone >= max(3, 0.8 * len(moves)) or bdtr(min(up, down), up + down, 0.5) * columns < _CHANCE
 
@@ -171,16 +167,17 @@ def _swaps(labels: Column, random: np.random.Generator) -> Iterator[np.ndarray]:
 
 
 def _leave_one_out(frame: pl.DataFrame, labels: Column, base: FeatureValues, names: list[str]) -> list[Finding]:
-    """Such a value ignores its own label, and gives it away all the same."""
+    """Finds means of the other rows' labels. Such a value ignores its own label, and gives it away all the same."""
     outputs = frame.with_columns(pl.Series(name, base[name]) for name in names if base[name].dtype != object)
     audited = read_audited_table(outputs, labels.series)
     with np.errstate(all="ignore"):
         return [found for found in leave_one_out_encodings(audited, find_keys(audited)) if found.columns[0] in names]
 
 
-def _batch(
+def _batch_leaks(
     probed: ProbedCode, fitted: Any, used: np.ndarray, skipped: list[str], random: np.random.Generator
 ) -> Iterator[Finding]:
+    """Finds features that depend on which other rows are transformed with them."""
     whole = {name: values for name, values in probed.apply(fitted, used).items() if name not in skipped}
     half = random.permutation(len(used))[: len(used) // 2]
     moved: dict[str, None] = {}
@@ -203,23 +200,24 @@ def _cuts(frame: pl.DataFrame, times: np.ndarray) -> list[int]:
     return cuts[cuts < len(times)].tolist()
 
 
-def _future(
+def _future_leaks(
     probed: ProbedCode, fitted: Any, used: np.ndarray, cuts: list[int], base: FeatureValues, random: np.random.Generator
 ) -> Iterator[Finding]:
+    """Finds features that change when later rows are removed, altered or relabelled."""
     whole = {name: values for name, values in probed.apply(fitted, used).items() if name in base}
     causes: dict[str, str] = {}
     for cut in cuts:
         past = slice(cut)
         corrupted = np.r_[used[past], random.choice(used, len(used) - cut)]
         truncated = probed.apply(fitted, used[past])
-        trials = {
+        changed_by = {
             "removed": _moved({name: whole[name] for name in whole if name in truncated}, truncated, past),
             "altered": _moved(whole, probed.apply(fitted, corrupted, used), past, past),
         }
         if fitted is not None and probed.labels is not None:
             relabelled = np.r_[used[past], random.permutation(used[cut:])]
-            trials["relabelled"] = _moved(base, probed.fit(used, relabelled)[1], past, past)
-        for cause, names in trials.items():
+            changed_by["relabelled"] = _moved(base, probed.fit(used, relabelled)[1], past, past)
+        for cause, names in changed_by.items():
             causes = dict.fromkeys(names, cause) | causes
     for cause in dict.fromkeys(causes.values()):
         names = [name for name in causes if causes[name] == cause]

@@ -8,15 +8,17 @@ import polars as pl
 from foldwise.audit.audited_table import MOST_CLASSES, AuditedTable
 from foldwise.audit.findings import Finding
 
-_LEAST_ROWS = 30
-_LEAST_SHARE = 0.2
+_LEAST_ROWS = 30  # of a class or a table, for a share of them to mean anything
+_LEAST_SHARE = 0.2  # of a class's rows, that resampling must have made
 _LOPSIDED = 4  # how many times commoner copies must be in one class than in the rest
-_BEYOND_CHANCE = 0.02
-_LEAST_Z = 5
+_BEYOND_CHANCE = 0.02  # the share of test rows with a twin, above twice what chance gives
+_LEAST_Z = 5  # standard errors by which test rows must have more twins than training rows do
+# These bound the search for rows that lie on a line through two of their neighbours.
 _QUERIES = 100
 _NEIGHBOURS = 28
 _MOST_COORDINATES = 30
 _MOST_CLASSES_TO_SEARCH = 5
+_MOST_POOL_ROWS = 50_000
 
 _FIX = "Split first and resample only the training rows, or weight the classes instead."
 
@@ -30,8 +32,8 @@ def resampled_rows(audited: AuditedTable, test: pl.DataFrame | None) -> Iterator
     repeated = hashes.is_duplicated().to_numpy()
     if test is not None:
         schema = audited.frame.select(names).schema
-        comparable_values = set(names).issubset(test.columns) and test.height >= _LEAST_ROWS
-        test = test.select(names).cast(schema, strict=False) if comparable_values else None
+        is_comparable = set(names).issubset(test.columns) and test.height >= _LEAST_ROWS
+        test = test.select(names).cast(schema, strict=False) if is_comparable else None
     seen = None if test is None else test.hash_rows().is_in(hashes.implode()).to_numpy()
     oversampled = []
     if audited.has_classes and audited.target.levels <= MOST_CLASSES:
@@ -61,7 +63,7 @@ def _copied_class(audited: AuditedTable, repeated: np.ndarray, seen: np.ndarray 
 
 
 def _duplicates(audited: AuditedTable, repeated: np.ndarray, seen: np.ndarray) -> Iterator[Finding]:
-    """A test row should find a twin in training as often as a training row does."""
+    """Finds test rows that have a twin in training more often than training rows do, or than chance gives."""
     among_training, share = repeated.mean(), seen.mean()
     error = np.sqrt(share * (1 - share) * (1 / len(seen) + 2 / len(repeated)))
     evidence = f"{seen.sum():,} of {len(seen):,} test rows ({share:.1%}) are also training rows"
@@ -78,7 +80,7 @@ def _duplicates(audited: AuditedTable, repeated: np.ndarray, seen: np.ndarray) -
 
 
 def _interpolated_class(audited: AuditedTable, test: pl.DataFrame | None) -> Iterator[Finding]:
-    """SMOTE and its kin put each new row on the line between two rows of a class."""
+    """Finds a class that SMOTE or its kin enlarged, since they put each new row on the line between two others."""
     columns = [c for c in audited.numbers if c.series.dtype.is_float() and c.step < 1 and c.levels >= _LEAST_ROWS]
     names = [c.name for c in columns if audited.frame[c.name].dtype.is_float()][:_MOST_COORDINATES]
     target = audited.whole_target
@@ -92,7 +94,7 @@ def _interpolated_class(audited: AuditedTable, test: pl.DataFrame | None) -> Ite
         return values[np.isfinite(values).all(axis=1)]
 
     random = audited.random()
-    pools = [points(audited.frame.select(names).filter(target.codes == code).head(50_000)) for code in large]
+    pools = [points(audited.frame.select(names).filter(target.codes == code).head(_MOST_POOL_ROWS)) for code in large]
     shares = np.array([_share_on_a_line(pool, pool, random) for pool in pools])
     if shares.max() >= max(_LEAST_SHARE, _LOPSIDED * shares.min()):
         evidence = (
@@ -104,6 +106,7 @@ def _interpolated_class(audited: AuditedTable, test: pl.DataFrame | None) -> Ite
 
 
 def _share_on_a_line(queries: np.ndarray, pool: np.ndarray, random: np.random.Generator) -> float:
+    """The share of some of the queries that lie on a straight line through two of their neighbours in the pool."""
     if len(pool) <= _NEIGHBOURS or not len(queries):
         return 0.0
     queries = queries[random.permutation(len(queries))[:_QUERIES]]

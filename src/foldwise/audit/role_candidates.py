@@ -10,24 +10,26 @@ from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column, read_column
 from foldwise.audit.measures import explained_share
 
-_LEAST_PRESENT = 0.9
+_LEAST_PRESENT = 0.9  # the share of the rows that name an entity
 _LEAST_REPEATED = 0.2  # the share of the rows whose entity has another row
 _LARGEST_ENTITY = 0.25  # as a share of the rows
-_LEAST_NAMED_ENTITIES = 8
-_LEAST_ENTITIES = 20
+_LEAST_NAMED_ENTITIES = 8  # levels of a column whose name says that they are entities
+_LEAST_ENTITIES = 20  # levels of any other
 _MOST_ROWS_AN_ENTITY = 100  # on average, unless its name says that it is one
+# So many levels of so few rows are entities if they explain much of the target.
 _MANY_ENTITIES = 50
 _FEW_ROWS_AN_ENTITY = 8
 _MOST_UNEVEN = 5  # the rows of the largest entity over those of the average one
 _LEAST_EXPLAINED = 0.05  # of the target's variance
 _MUCH_EXPLAINED = 0.4
 _ONE_LABEL = 0.98  # likewise, where an entity has a single label
-_LEAST_ATTRIBUTES = 2
+_LEAST_ATTRIBUTES = 2  # columns of measurements that are constant within each level
+_PAIRS = 500  # of rows that share a level, on which those are compared
+# A column of numbers is an amount if this many ranges, of at least so many levels, explain half as much as its levels.
 _RANGES = 16
 _LEVELS_A_RANGE = 5
-_PAIRS = 500
 _LEAST_NEW = 0.9  # the share of a test table's rows that hold an entity out
-_LEAST_DATES = 8
+_LEAST_DATES = 8  # different ones, in a column of times
 _LEAST_STEPS = 40  # fewer numbers may be hours of the day, or days of the month
 
 
@@ -46,9 +48,13 @@ def entity_columns(audited: AuditedTable, leaks: Collection[str], test: pl.DataF
         if not _repeats(column := audited.whole(sampled.name)):
             continue
         share = _explained_by_repeats(audited, column)
-        if share >= _LEAST_EXPLAINED and (
-            _is_new_in(test, audited, column) if test is not None else is_named or _acts_as_id(audited, column, share)
-        ):
+        if share < _LEAST_EXPLAINED:
+            continue
+        if test is None:
+            is_entity = is_named or _acts_as_id(audited, column, share)
+        else:
+            is_entity = _is_new_in(test, audited, column)
+        if is_entity:
             explained[column.name] = (is_named, not is_worth_a_feature(column), share)
     return sorted(explained, key=explained.__getitem__, reverse=True)
 
@@ -59,6 +65,7 @@ def is_worth_a_feature(column: Column) -> bool:
 
 
 def _repeats(column: Column) -> bool:
+    """Whether nearly all rows have a level, many share theirs, and no level holds a large part of the table."""
     rows, counts = len(column.codes), column.counts[1:]
     is_spread = counts.sum() >= _LEAST_PRESENT * rows and counts.max() <= _LARGEST_ENTITY * rows
     return bool(is_spread and counts[counts > 1].sum() >= _LEAST_REPEATED * rows)
@@ -97,17 +104,21 @@ def _acts_as_id(audited: AuditedTable, column: Column, explained: float) -> bool
         return True
     if column.is_text and not column.series.drop_nulls().head(_PAIRS).str.contains(r"^\S*\d\S*$").all():
         return False
+    return len(_attributes_of(audited, column)) >= _LEAST_ATTRIBUTES
+
+
+def _attributes_of(audited: AuditedTable, column: Column) -> list[Column]:
+    """The columns of many values that agree in every sampled pair of rows which share a level."""
     order = np.argsort(column.codes, kind="stable")
     starts = audited.random().permutation(np.flatnonzero(np.diff(column.codes[order]) == 0))[:_PAIRS]
     first, second = audited.frame[order[starts]], audited.frame[order[starts + 1]]
-    attributes = [
+    return [
         other
         for other in audited.numbers
         if other.name != column.name
         and other.levels >= _LEAST_ENTITIES
         and first[other.name].eq_missing(second[other.name]).all()
     ]
-    return len(attributes) >= _LEAST_ATTRIBUTES
 
 
 def _is_new_in(test: pl.DataFrame, audited: AuditedTable, column: Column) -> bool:

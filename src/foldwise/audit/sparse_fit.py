@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_MOST_UNEXPLAINED = 0.02
-_HOPELESS = 0.6
-_TRIMS = 4
+_MOST_UNEXPLAINED = 0.02  # of the target's variance
+_HOPELESS = 0.6  # with more unexplained than this, leaving out the worst rows is not tried again
+_TRIMS = 4  # times that they are left out
+_KEPT_SHARE = 0.93  # rows are left out if their error is over twice this quantile
+# A fit needs this many rows for each term, and some more, or it could match any target.
 _ROWS_A_TERM = 3
 _SPARE_ROWS = 10
 _MOST_TERMS = 100
-_LEAST_T = 6.0
-_TINY = 1e-11
+_LEAST_T = 6.0  # the t statistic of a term that is kept
+_TINY = 1e-11  # keeps a system of collinear terms solvable
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def _standardise(values: np.ndarray) -> np.ndarray:
 
 
 def _likeliest(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """No more columns than the rows can test."""
+    """The columns that correlate most with the target, and no more than the rows can test."""
     most = (len(target) - _SPARE_ROWS) // _ROWS_A_TERM
     if terms.shape[1] <= most:
         return np.arange(terms.shape[1])
@@ -60,13 +62,13 @@ def _likeliest(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _rows_that_fit(terms: np.ndarray, target: np.ndarray) -> np.ndarray | None:
-    """Refits on all the columns without the worst rows, as an edited or missing value would bend the whole fit."""
+    """The rows that all the columns together explain, or None. Edited or missing values would bend the whole fit."""
     x, y = np.c_[_standardise(terms), np.full(len(target), len(target) ** -0.5)], _standardise(target)
     gram = x.T @ x + _TINY * np.eye(x.shape[1])
     rows = np.ones(len(y), dtype=bool)
     for _ in range(_TRIMS):
         errors = np.abs(y - x @ np.linalg.solve(gram - x[~rows].T @ x[~rows], (y * rows) @ x))
-        rows = errors <= max(2 * np.quantile(errors, 0.93), _TINY)
+        rows = errors <= max(2 * np.quantile(errors, _KEPT_SHARE), _TINY)
         unexplained = np.mean(errors[rows] ** 2) / max(y[rows].var(), _TINY)
         if unexplained > _HOPELESS:
             return None
@@ -77,21 +79,21 @@ def _rows_that_fit(terms: np.ndarray, target: np.ndarray) -> np.ndarray | None:
 
 def _forward(x: np.ndarray, y: np.ndarray) -> list[int]:
     """Adds the column that helps most until the fit is as good as that of all the columns."""
-    gram, reach = x.T @ x, x.T @ y
-    floor = np.sum((y - x @ np.linalg.solve(gram + _TINY * np.eye(len(gram)), reach)) ** 2)
+    gram, xy = x.T @ x, x.T @ y
+    floor = np.sum((y - x @ np.linalg.solve(gram + _TINY * np.eye(len(gram)), xy)) ** 2)
     floor *= 1.02 * len(y) / (len(y) - len(gram))
     chosen: list[int] = []
     unexplained = 1.0
     while unexplained > floor + 1e-14 and len(chosen) < _MOST_TERMS:
-        fresh = gram.diagonal()
-        gains = np.where(fresh > _TINY, reach**2 / np.maximum(fresh, _TINY), 0)
+        variances = gram.diagonal()
+        gains = np.where(variances > _TINY, xy**2 / np.maximum(variances, _TINY), 0)
         best = int(gains.argmax())
         if not gains[best]:
             break
         chosen.append(best)
         unexplained -= gains[best]
         direction = gram[best] / gram[best, best]
-        gram, reach = gram - np.outer(direction, gram[best]), reach - direction * reach[best]
+        gram, xy = gram - np.outer(direction, gram[best]), xy - direction * xy[best]
     return chosen
 
 

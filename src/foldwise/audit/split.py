@@ -74,6 +74,7 @@ def _both_scores(found: Dependence | None) -> str:
 
 
 def _scaling(audited: AuditedTable, test: pl.DataFrame) -> Iterator[Finding]:
+    """Finds columns that were scaled on the training and test rows together."""
     names = []
     for column in audited.numbers:
         if column.step < 1 and np.nanmax(np.abs(column.values)) < 1e3:
@@ -88,6 +89,7 @@ def _scaling(audited: AuditedTable, test: pl.DataFrame) -> Iterator[Finding]:
 
 
 def _is_scaled(values: np.ndarray) -> bool:
+    """Whether the values have mean 0 and deviation 1, or run from 0 to 1."""
     values = values[~np.isnan(values)]
     standard = abs(values.mean()) < 1e-6 and abs(values.std() - 1) < 1 / len(values) + 1e-6
     return standard or (values.min() == 0 and abs(values.max() - 1) < 1e-12)

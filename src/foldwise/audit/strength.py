@@ -8,10 +8,11 @@ from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 from foldwise.audit.measures import correlation, explained_share, group_means
-from foldwise.audit.names import echoes
+from foldwise.audit.names import is_named_after
 
-_MOST_QUESTIONS = 3
-_BINS = 20
+_MOST_QUESTIONS = 3  # more would go unread
+_BINS = 20  # into which a column of numbers is cut
+# What a column must score alone, for classes and for a number.
 _STRONG_AUC = 0.75
 _STRONG_CORRELATION = 0.7
 
@@ -26,7 +27,7 @@ def strong_columns(audited: AuditedTable, already_named: Collection[str]) -> Ite
     strong = sorted((name for name in scores if scores[name] >= least), key=lambda name: -scores[name])
     for place, name in enumerate(strong):
         evidence = f"Alone, it predicts the target with {measure} of {scores[name]:.2f}."
-        if echoes(name, audited.target.name):
+        if is_named_after(name, audited.target.name):
             yield Finding((name,), "copy", "suspect", f"It is named after the target. {evidence}", _FIX)
         elif place < _MOST_QUESTIONS:
             yield Finding((name,), "strong", "question", evidence, _FIX)
@@ -45,12 +46,12 @@ def _strength(audited: AuditedTable, column: Column) -> float:
         means = np.zeros(2 * levels.max() + 2)
         seen = group_means(2 * levels + half, outcome - outcome.mean())
         means[: len(seen)] = seen
-        cells = 2 * levels + 1 - half
+        other_half = 2 * levels + 1 - half
         if audited.has_classes:
-            scores.append(_auc(np.unique(means, return_inverse=True)[1][cells], outcome))
+            scores.append(_auc(np.unique(means, return_inverse=True)[1][other_half], outcome))
         else:
             linear = 0.0 if column.is_text else abs(correlation(column.values, outcome))
-            scores.append(max(correlation(means[cells], outcome), linear))
+            scores.append(max(correlation(means[other_half], outcome), linear))
     return float(np.mean(scores))
 
 

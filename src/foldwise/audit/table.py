@@ -17,9 +17,9 @@ from foldwise.audit.findings import Audit, Finding, gravest_first
 from foldwise.audit.follow_up import follow_up_times
 from foldwise.audit.formulas import target_formulas
 from foldwise.audit.keys import find_keys
-from foldwise.audit.order import telling_order
+from foldwise.audit.order import order_leaks
 from foldwise.audit.parts import bounded_parts, weighted_shares
-from foldwise.audit.presence import telling_presence
+from foldwise.audit.presence import presence_leaks
 from foldwise.audit.resampling import resampled_rows
 from foldwise.audit.split import across_split
 from foldwise.audit.strength import strong_columns
@@ -76,12 +76,13 @@ def audit(
 def _table_findings(audited: AuditedTable, tables: Mapping[str, Any], links: Links | None) -> list[Finding]:
     # These import scikit-learn, which the audit of a lone table never needs.
     from foldwise.audit.linked_tables import about_a_table, as_seen_by_rows, lifetime_totals
+    from foldwise.engines.history.events import table_named
     from foldwise.tables.inference import infer_links
 
     if links is None:
         schema = infer_links(audited.frame, tables)
         tables, links = schema.tables, schema.links
-    local = {name: table for name, table in tables.items() if table.source.kind != "spark"}
+    local = {name: table for name in tables if (table := table_named(name, tables)).source.kind != "spark"}
     findings = list(lifetime_totals(local)) if audited.time else []
     for name, seen in as_seen_by_rows(audited, local, links):
         findings += about_a_table(name, local[name], _column_findings(seen))
@@ -89,11 +90,12 @@ def _table_findings(audited: AuditedTable, tables: Mapping[str, Any], links: Lin
 
 
 def _column_findings(audited: AuditedTable) -> list[Finding]:
+    """Runs every check of the columns. Later ones skip known leaks, which would stand in for any other."""
     keys = find_keys(audited)
     findings = [
         *target_encodings(audited, keys),
         *copies_of_target(audited),
-        *telling_presence(audited),
+        *presence_leaks(audited),
         *future_windows(audited),
     ]
     leaks = {name for finding in findings if finding.verdict == "leak" for name in finding.columns}
@@ -104,7 +106,7 @@ def _column_findings(audited: AuditedTable) -> list[Finding]:
         *follow_up_times(audited),
         *future_aggregates(audited, keys),
         *future_dates(audited),
-        *telling_order(audited),
+        *order_leaks(audited),
     ]
     leaks |= {name for finding in findings if finding.verdict == "leak" for name in finding.columns}
     findings += dominant_columns(audited, leaks)

@@ -8,11 +8,11 @@ from foldwise.audit.audited_table import AuditedTable
 from foldwise.audit.columns import Column
 from foldwise.audit.findings import Finding
 
-_MOST_REACH = 31
+_MOST_REACH = 31  # rows before and after, which covers a month of days
 _MOST_ROWS = 1_500
-_ROWS_AN_OFFSET = 5
-_MOST_LEFT = 1e-3  # of what earlier labels leave unexplained
-_LEAST_LEFT_BY_THE_PAST = 0.01
+_ROWS_AN_OFFSET = 5  # since each offset is a term of a regression
+_MOST_LEFT = 1e-3  # of the variance that earlier labels leave unexplained
+_LEAST_LEFT_BY_THE_PAST = 0.01  # of a column's changes; one that earlier labels explain is an honest lag
 
 _FIX = "Rebuild it from labels known before the row's time, with fw.Window, or drop it."
 
@@ -60,6 +60,7 @@ def _sequence(audited: AuditedTable) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _regress(labels: np.ndarray, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least-squares weights of the labels for each column of changes, and its mean absolute error."""
     weights = np.linalg.pinv(labels.T @ labels, hermitian=True) @ (labels.T @ changes)
     return weights, np.mean(np.abs(changes - labels @ weights), axis=0)
 
