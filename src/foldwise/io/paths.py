@@ -31,7 +31,7 @@ _FORMAT_BY_FIRST_BYTES = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
 }
 # Hidden files, markers such as _SUCCESS, and the lock that Excel keeps beside an open workbook.
-_NOT_TABLES = (".", "_", "~$")
+NOT_TABLES = (".", "_", "~$")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _ENCODINGS = ("utf-8", "cp1252", "utf-16", "latin-1")
 
@@ -74,7 +74,7 @@ def _tables_in(folder: Path) -> Iterator[Path]:
     for entry in folder.iterdir():
         if entry.is_dir() and "=" in entry.name:
             yield from _tables_in(entry)
-        elif plain_suffix(entry) in FORMAT_BY_SUFFIX and not entry.name.startswith(_NOT_TABLES):
+        elif plain_suffix(entry) in FORMAT_BY_SUFFIX and not entry.name.startswith(NOT_TABLES):
             yield entry
 
 

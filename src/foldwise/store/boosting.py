@@ -10,12 +10,14 @@ import numpy as np
 
 from foldwise.models.boosters import known_categories, set_categories
 from foldwise.program.limits import MAX_WIDTH
+from foldwise.program.values import Positions
 from foldwise.store.archive import require
 
 _NODE_FIELDS = (
     *("value", "count", "gain", "depth", "is_leaf", "left", "right"),
     *("feature_idx", "num_threshold", "missing_go_to_left", "is_categorical", "bitset_idx"),
 )
+# scikit-learn's own limits: a set of categories is 8 words of 32 bits, and one bin is kept for missing values.
 _BITSET_WORDS = 8
 _MOST_CATEGORIES = 255
 
@@ -62,11 +64,13 @@ def restore_trees(model: Any, saved: Mapping[str, Any]) -> None:
     model.warm_start = False  # the training bins are not saved, so a new fit starts afresh
 
 
-def _adds_up(counts: Any, total: int, least: int) -> bool:
-    return counts.ndim == 1 and ((least <= counts) & (counts <= total)).all() and counts.sum() == total
+def _adds_up(counts: Positions, total: int, least: int) -> bool:
+    return bool(counts.ndim == 1 and ((least <= counts) & (counts <= total)).all() and counts.sum() == total)
 
 
-def _check_nodes(nodes: Any, node_counts: Any, bitset_counts: Any, features: int, categorical: int) -> None:
+def _check_nodes(
+    nodes: np.ndarray, node_counts: Positions, bitset_counts: Positions, features: int, categorical: int
+) -> None:
     splits = np.flatnonzero(nodes["is_leaf"] == 0)
     tree = np.repeat(np.arange(len(node_counts)), node_counts)[splits]
     end = node_counts.cumsum()[tree]

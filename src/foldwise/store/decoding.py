@@ -19,7 +19,7 @@ from foldwise.program.operations import Type
 from foldwise.program.selectors import Selector
 from foldwise.program.step import Step
 from foldwise.program.values import Levels
-from foldwise.store.archive import CONTENT, MAX_DEPTH, MAX_JSON_BYTES, Damaged, check_sizes, require
+from foldwise.store.archive import CONTENT, MAX_DEPTH, MAX_JSON_BYTES, check_sizes, require
 from foldwise.store.arrays import ArrayReader
 from foldwise.store.classes import ForeignStep, Untrusted, class_named, is_known, make_record
 from foldwise.store.program_checks import check_node
@@ -52,6 +52,8 @@ def decode_members(
 
 
 class _Decoder:
+    """Turns what `encoding.py` wrote back into values. `shared` holds those that several places refer to."""
+
     def __init__(
         self, members: Mapping[str, bytes], trusted: Mapping[str, type | str], functions: Mapping[str, Any]
     ) -> None:
@@ -153,13 +155,11 @@ class _Decoder:
             raise FoldwiseError(f"it needs {error.name}, which is not installed here.") from None
 
 
-def _strings(values: list[Any]) -> Any:
+def _strings(values: list[Any]) -> np.ndarray:
+    are_texts = all(isinstance(value, str) for value in values)
     # NumPy pads every string to the longest.
-    if (
-        not all(isinstance(value, str) for value in values)
-        or len(values) * max(map(len, values), default=0) > MAX_JSON_BYTES
-    ):
-        raise Damaged("an array of labels is malformed")
+    is_sound = are_texts and len(values) * max(map(len, values), default=0) <= MAX_JSON_BYTES
+    require(is_sound, "an array of labels is malformed")
     return np.array(values, dtype=str)
 
 

@@ -33,14 +33,19 @@ def upgraded(content: Any, version: int) -> Any:
     return content
 
 
+def _tag_for(name: str) -> str:
+    if not name.startswith("foldwise."):
+        return name
+    class_name = name.rpartition(".")[2]
+    return PREFIX + _VERSION_1_TAGS.get(class_name, class_name)
+
+
 def _with_tags(value: Any) -> Any:
+    """The content of a version-1 file, with tags in place of the module paths of foldwise's classes."""
     match value:
-        case {"step": [str(name), _]} | {"record": [str(name), _]} | {"estimator": [str(name), _]} if name.startswith(
-            "foldwise."
-        ):
+        case {"step": [str(name), _]} | {"record": [str(name), _]} | {"estimator": [str(name), _]}:
             ((kind, (_, fields)),) = value.items()
-            name = name.rpartition(".")[2]
-            return {kind: [PREFIX + _VERSION_1_TAGS.get(name, name), _with_tags(fields)]}
+            return {kind: [_tag_for(name), _with_tags(fields)]}
         case dict():
             return {key: _with_tags(item) for key, item in value.items()}
         case list():

@@ -35,7 +35,7 @@ def columns_for(name: str, given: Names | None, columns: Collection[str]) -> lis
 
 
 def span(given: Any) -> Any:
-    """A duration stays as it is. A plain number counts the steps of a sequence."""
+    """An option's value as a span or a time. A plain number counts steps of a sequence, and anything else stays."""
     with suppress(TypeError, ValueError):
         return float(given)
     return given
@@ -43,17 +43,19 @@ def span(given: Any) -> Any:
 
 def by_table(name: str, given: Pairs | None, known: Collection[str] | None = None) -> dict[str, Any]:
     """The value for each table, from a dict or from texts of the form NAME=VALUE."""
-    found = dict(given) if isinstance(given, Mapping) else {}
-    for text in () if isinstance(given, Mapping) else as_list(given):
-        table, equals, value = text.partition("=")
-        if not (table and equals and value) or is_database_url(text):
-            shown = without_password(text)
-            raise FoldwiseError(option(name) + f" takes NAME=VALUE, where NAME is the table's name, not {shown!r}.")
-        found[table] = value
+    found = dict(given) if isinstance(given, Mapping) else dict(_split_pair(name, text) for text in as_list(given))
     for table in found:
         if known is not None and table not in known:
             raise FoldwiseError(option(name) + f": There is no table {table!r}.{did_you_mean(table, known)}")
     return found
+
+
+def _split_pair(name: str, text: str) -> tuple[str, str]:
+    table, equals, value = text.partition("=")
+    if not (table and equals and value) or is_database_url(text):
+        shown = without_password(text)
+        raise FoldwiseError(option(name) + f" takes NAME=VALUE, where NAME is the table's name, not {shown!r}.")
+    return table, value
 
 
 def run_python(path: File, **given: Any) -> dict[str, Any]:

@@ -24,23 +24,13 @@ TopicAndSentence = tuple[str, str]
 
 _ROLES = ("time", "horizon", "group", "id", "weight", "exposure", "objective")
 # Options that only name files, or whose effect has a sentence of its own.
-_UNTOLD_OPTIONS = {
-    "data",
-    "test",
-    "recipe",
-    "table",
-    "from_",
-    "jobs",
-    "target",
-    "task",
-    "quick",
-    "model",
-    "drop",
-    "lock_by",
+_SKIPPED_OPTIONS = {
+    *("data", "test", "recipe", "table", "from_", "jobs"),
+    *("target", "task", "quick", "model", "drop", "lock_by"),
 }
-_NOTABLE_SHARE = 0.05
+_NOTABLE_SHARE = 0.05  # of the rows, by which a level or the missing values must grow or shrink
 _NOTABLE_MOVE = 0.15  # of the rows, between the old median and the new
-_TOP_COLUMNS = 5
+_TOP_COLUMNS = 5  # by importance, which are compared
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,11 +81,11 @@ def _interface(old: Version, new: Version) -> Iterator[TopicAndSentence]:
     elif (columns := list(new.model.predictor.columns)) != list(old.model.predictor.columns):
         yield "outputs", f"Its outputs are {listed(columns)}; they were {listed(old.model.predictor.columns)}."
     for topic, were, are in [("inputs", old.inputs, new.inputs), ("tables", _table_inputs(old), _table_inputs(new))]:
-        if added := _beyond(are, were):
+        if added := _listed_beyond(are, were):
             yield topic, f"It now also reads {added}, which whatever serves it must supply."
-        if removed := _beyond(were, are):
+        if removed := _listed_beyond(were, are):
             yield topic, f"It no longer reads {removed}."
-        for name in [name for name in are if were.get(name, are[name]) != are[name]]:
+        for name in _differing(were, are):
             yield topic, f"It reads {name!r} as {are[name]}; it read it as {were[name]}."
 
 
@@ -146,12 +136,12 @@ def _were_scored_alike(old: Version, new: Version) -> bool:
 
 
 def _features(old: Version, new: Version) -> Iterator[TopicAndSentence]:
-    if added := _beyond(new.features, old.features):
+    if added := _listed_beyond(new.features, old.features):
         yield "features", f"New features: {added}."
-    if removed := _beyond(old.features, new.features):
+    if removed := _listed_beyond(old.features, new.features):
         yield "features", f"Features that are gone: {removed}."
     were, are = (_steps_by_input(version.model) for version in (old, new))
-    for name in [name for name in are if were.get(name, are[name]) != are[name]]:
+    for name in _differing(were, are):
         yield "steps", f"{name!r} goes through {are[name]}; it went through {were[name]}."
 
 
@@ -177,7 +167,8 @@ def _training_data(old: Version, new: Version) -> Iterator[TopicAndSentence]:
 def _levels_moved(then: Profile, now: Profile) -> Iterator[TopicAndSentence]:
     were, are = (dict(zip(each.levels, each.counts / each.counts.sum(), strict=False)) for each in (then, now))
     moves = {level: abs(are.get(level, 0) - were.get(level, 0)) for level in [*were, *are]}
-    if moves and moves[level := max(moves, key=moves.__getitem__)] >= _NOTABLE_SHARE:
+    if max(moves.values(), default=0) >= _NOTABLE_SHARE:
+        level = max(moves, key=moves.__getitem__)
         shares = are.get(level, 0), were.get(level, 0)
         yield "data", f"In training, {shares[0]:.0%} of {now.column.name!r} is {level!r}; {shares[1]:.0%} was."
 
@@ -197,12 +188,13 @@ def _runs(old: Contents, new: Contents) -> Iterator[TopicAndSentence]:
     were, are = ([row["name"] for row in run.importance[:_TOP_COLUMNS]] for run in (old, new))
     if set(were) != set(are) or were[:1] != are[:1]:
         yield "importance", f"It leans most on {listed(are)}; it leaned on {listed(were)}."
-    if found := _beyond(new.left_out, old.left_out):
+    if found := _listed_beyond(new.left_out, old.left_out):
         yield "audit", f"The audit now also leaves out {found} as leaking."
-    if suspects := _beyond(*((run.audit or {}).get("suspects", []) for run in (new, old))):
+    were, are = ((run.audit or {}).get("suspects", []) for run in (old, new))
+    if suspects := _listed_beyond(are, were):
         yield "audit", f"The audit now also suspects {suspects}."
     before, after = (run.settings.get("options", {}) for run in (old, new))
-    for name in sorted({*before, *after} - {*_UNTOLD_OPTIONS, *_ROLES}):
+    for name in sorted({*before, *after} - {*_SKIPPED_OPTIONS, *_ROLES}):
         if before.get(name) != after.get(name):
             yield "options", f"The option {name} is {_or_unset(after.get(name))}; it was {_or_unset(before.get(name))}."
 
@@ -214,10 +206,16 @@ def _libraries(old: Version, new: Version) -> Iterator[TopicAndSentence]:
 
 
 def _moves(were: Mapping[str, str], are: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} {were[name]} to {are[name]}" for name in are if were.get(name, are[name]) != are[name])
+    return ", ".join(f"{name} {were[name]} to {are[name]}" for name in _differing(were, are))
 
 
-def _beyond(names: Collection[str], others: Collection[str]) -> str:
+def _differing(were: Mapping[str, str], are: Mapping[str, str]) -> list[str]:
+    """The names that both have, with another value in each."""
+    return [name for name in are if name in were and were[name] != are[name]]
+
+
+def _listed_beyond(names: Collection[str], others: Collection[str]) -> str:
+    """Those of the names that are not among the others, as a message lists them."""
     known = set(others)
     return listed(name for name in names if name not in known)
 

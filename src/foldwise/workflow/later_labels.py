@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import polars as pl
+
 from foldwise.errors import FoldwiseError, option
 from foldwise.evaluate.scoring import Score, score
-from foldwise.io import ExpectedSchema, Kind, scan_errors, scan_table
+from foldwise.io import ExpectedSchema, Kind, Spelling, scan_errors, scan_table
 from foldwise.io.conditions import rows_meeting
 from foldwise.models.info import time_column
 from foldwise.program.target import Target
@@ -25,13 +27,10 @@ def score_file(path: File, data: File, options: ScoreOptions) -> Score:
     model, *other = (with_table_files(each.model, options, each.like.spelling.markers) for each in saved)
     if (target := options.target or model.recipe.fitted_.target) is None:
         raise FoldwiseError(f"{path} does not know its target's name. Pass " + option("target") + ".")
-    like = _like(saved, target, data, options)
+    like = _expected_schema(saved, target, data, options)
     rows = scan_table(data, options.for_reader(), like=like).collect()
     spelling = replace(like.spelling, markers=[*like.spelling.markers, *as_list(options.missing)])
-    if rows[target].dtype.is_numeric() or not model.outcome.classes:
-        rows = rows.with_columns(cleaned_table(rows[target].to_frame(), spelling))
-    else:
-        rows = rows.with_columns(rows[target].set(rows[target].cast(str).is_in(spelling.markers), None))
+    rows = rows.with_columns(_cleaned_labels(rows[target], model.outcome, spelling))
     if where := options.where or saved[0].fit_options.get("where"):
         rows = rows.filter(rows_meeting(where, cleaned_table(rows, spelling)))
     if time := options.time and column_for("time", options.time, rows.columns):
@@ -41,7 +40,14 @@ def score_file(path: File, data: File, options: ScoreOptions) -> Score:
     return replace(found, summary=f"{found.summary} Only rows where {where} count.") if where else found
 
 
-def _like(saved: list[SavedModel], target: str, data: File, options: ScoreOptions) -> ExpectedSchema:
+def _cleaned_labels(labels: pl.Series, outcome: Target, spelling: Spelling) -> pl.Series:
+    """The labels with null for those that mean missing. The names of classes are left for the model to match."""
+    if labels.dtype.is_numeric() or not outcome.classes:
+        return cleaned_table(labels.to_frame(), spelling).to_series()
+    return labels.set(labels.cast(pl.String).is_in(spelling.markers), None)
+
+
+def _expected_schema(saved: list[SavedModel], target: str, data: File, options: ScoreOptions) -> ExpectedSchema:
     """What the models read, with the labels, the weights and any dates typed as they were in training."""
     first, recipe = saved[0], saved[0].model.recipe
     like = replace(first.like, kinds={**saved[-1].like.kinds, **first.like.kinds})
@@ -56,4 +62,6 @@ def _like(saved: list[SavedModel], target: str, data: File, options: ScoreOption
 
 def _kind_of_labels(outcome: Target) -> Kind:
     example = outcome.classes[0] if outcome.classes else 0.0
-    return "text" if isinstance(example, str) else "boolean" if isinstance(example, bool) else "number"
+    if isinstance(example, str):
+        return "text"
+    return "boolean" if isinstance(example, bool) else "number"

@@ -9,6 +9,7 @@ import polars as pl
 from foldwise.atomic import replacing
 from foldwise.errors import FoldwiseError, listed, option
 from foldwise.io import ExpectedSchema, scan_errors, scan_table, write_table
+from foldwise.io.reading import notices
 from foldwise.models.model import Model
 from foldwise.models.outputs import beside, streamed
 from foldwise.report.contents import Contents
@@ -74,10 +75,18 @@ class SavedModel:
 
 @scan_errors()
 def predict(
-    path: File, data: File, out: File, reasons: int, keep: Names | None, options: PredictOptions, **which_reasons: bool
+    path: File,
+    data: File,
+    out: File,
+    reasons: int,
+    keep: Names | None,
+    options: PredictOptions,
+    *,
+    adverse: bool = False,
+    higher_is_better: bool = False,
 ) -> None:
     """Writes a prediction for each row, with its largest contributions if `reasons` is not 0, as in `fw.reasons`."""
-    if any(which_reasons.values()) and not reasons:
+    if (adverse or higher_is_better) and not reasons:
         raise FoldwiseError(option("adverse", True) + " limits the reasons, so it needs " + option("reasons", 3) + ".")
     saved = SavedModel.load(path, options)
     if hasattr(saved.fitted, "forecast") and not options.table:  # with a table of history, it scores rows as given
@@ -95,9 +104,8 @@ def predict(
             return model.predictions(batch)
         from foldwise.evaluate import contributions
 
-        return beside(
-            list(model.predictions(batch)), list(contributions.reasons(model, batch, reasons, **which_reasons))
-        )
+        explained = contributions.reasons(model, batch, reasons, adverse=adverse, higher_is_better=higher_is_better)
+        return beside(list(model.predictions(batch)), list(explained))
 
     write_table(streamed(predictions, new_rows.only_columns(rows, {*model.columns, *model.recipe.keep})), out)
 
@@ -128,8 +136,10 @@ def check_file(path: File, data: File, options: PredictOptions) -> "Drift":
 def saved_to_sql(path: File, table: str, dialect: str, features: bool, options: LoadOptions) -> str:
     """One SELECT of a model's predictions, or of its features, or of those of a recipe."""
     fitted = SavedModel.load(path, options).fitted
-    if isinstance(fitted, Model) and not features and fitted.has_sql:
-        return fitted.to_sql(table, dialect)
+    if isinstance(fitted, Model) and not features:
+        if fitted.has_sql:
+            return fitted.to_sql(table, dialect)
+        notices.warning(f"SQL cannot compute a {type(fitted.estimator).__name__}, so this selects only its features.")
     return recipe_of(fitted).to_sql(table, dialect)
 
 

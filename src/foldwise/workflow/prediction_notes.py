@@ -11,8 +11,9 @@ from foldwise.models.glm import GeneralisedRidge
 from foldwise.models.model import Model
 from foldwise.program.objectives import SquaredError, Tweedie
 
-_TOTALS_TOLERANCE = 0.05
-_SHOWN_ROWS = 5_000
+_TOTALS_TOLERANCE = 0.05  # the share by which the predictions' total may be off without a note
+_SHOWN_ROWS = 5_000  # whose intervals are measured
+# A power of the exposure gets a note if it is this far from 1, and this many standard errors from it.
 _POWER_TOLERANCE = 0.2
 _CHANCE_DEVIATIONS = 4
 _MANY_ZEROS = 0.3  # as a share of the rows

@@ -17,6 +17,7 @@ from foldwise.workflow.progress import Progress
 from foldwise.workflow.selection import Selection
 from foldwise.workflow.trials import Trials
 
+# A model is useful if it beats a constant by this much, in a score that rises or in an error that falls.
 _LEAST_GAIN = 0.1  # of the way from a constant's score to 1: an AUC of 0.55
 _LEAST_ERROR_FALL = 0.02  # of a constant's error
 

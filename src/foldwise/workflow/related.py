@@ -1,6 +1,6 @@
 """The related tables of a fit, and of the rows that a saved model is applied to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from foldwise.errors import FoldwiseError, listed, option
@@ -17,9 +17,7 @@ from foldwise.workflow.table_files import table_sources
 def tables_for_fit(options: FitOptions) -> dict[str, Table]:
     """Each related table, with the options that say when its rows were known. One with none is static for now."""
     given = table_sources(options)
-    shared = [] if isinstance(options.table_time, Mapping) else [x for x in as_list(options.table_time) if "=" not in x]
-    named = options.table_time if not shared else [x for x in as_list(options.table_time) if x not in shared]
-    times = by_table("table_time", named, given)
+    times, shared = _time_options(options, given)
     known_at = by_table("table_known_at", options.table_known_at, given)
     delays = by_table("table_delay", options.table_delay, given)
     static = by_table("table_static", dict.fromkeys(_static(options)), given)
@@ -40,8 +38,18 @@ def tables_for_fit(options: FitOptions) -> dict[str, Table]:
             stale_after=None if options.allow_stale else "auto",
         )
     for column in shared:
-        column_for("table_time", column, {name for table in tables.values() for name in table.inputs})
+        column_for(
+            "table_time", column, {name for table in tables.values() for name in table.inputs}
+        )  # some table must have it
     return tables
+
+
+def _time_options(options: FitOptions, names: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """The time column of each table that `table_time` names, and the columns that it gives for any table."""
+    if isinstance(options.table_time, Mapping):
+        return by_table("table_time", options.table_time, names), []
+    texts = as_list(options.table_time)
+    return by_table("table_time", [x for x in texts if "=" in x], names), [x for x in texts if "=" not in x]
 
 
 def untimed_tables(options: FitOptions, tables: Mapping[str, Table]) -> list[str]:

@@ -122,13 +122,14 @@ def ledger_with(folder: File, fingerprint: str, spent: list[str]) -> dict[str, s
 
 
 def _ledger(path: Path) -> dict[str, list[str]]:
-    """A neighbouring file of this name may be anyone's."""
+    """What a ledger holds, or nothing if it is unreadable: a neighbouring file of this name may be anyone's."""
     with suppress(OSError, ValueError, TypeError, AttributeError):
         return {rows: list(map(str, spent)) for rows, spent in json.loads(path.read_text("utf-8")).items()}
     return {}
 
 
 def _worth_keeping(folder: File) -> str | None:
+    """What the folder holds that a new run should not replace unasked, in words."""
     with suppress(FoldwiseError):
         return "a finalized model" if read_contents(folder).test else None
     found = (name for name in (MODEL, SUMMARY, REPORT) if (Path(folder).expanduser() / name).exists())
@@ -136,7 +137,7 @@ def _worth_keeping(folder: File) -> str | None:
 
 
 def _add_missing_digest(folder: File) -> None:
-    """A summary of release 0.1 has no digest, so without this it would pass for that of the new model."""
+    """Gives a summary of release 0.1 its model's digest, without which it would pass for that of the new model."""
     path = Path(folder).expanduser()
     try:
         earlier = read_contents(folder)

@@ -9,11 +9,10 @@ from typing import Any
 from foldwise.errors import FoldwiseError, option
 from foldwise.io import is_database_url, without_password
 from foldwise.io.databases import DatabaseTable
-from foldwise.io.paths import FORMAT_BY_SUFFIX, compression_of, format_of, plain_suffix, split_table_name
+from foldwise.io.paths import FORMAT_BY_SUFFIX, NOT_TABLES, compression_of, format_of, plain_suffix, split_table_name
 from foldwise.workflow.arguments import by_table, is_file
 from foldwise.workflow.options import File, FitOptions, TableOptions, as_list
 
-_NOT_TABLES = (".", "_", "~$")
 _OUTPUTS = ("predictions.csv", "features.parquet")  # what the commands write unless told otherwise
 
 
@@ -22,8 +21,9 @@ def table_sources(options: TableOptions) -> dict[str, Any]:
     given = options.tables
     if given is not None and not (is_file(given) or isinstance(given, Mapping)):
         raise FoldwiseError(option("tables") + f" takes a folder, a database or a dict, not a {type(given).__name__}.")
-    found = given if isinstance(given, Mapping) else {} if given is None else _listed(given)
-    return {**found, **by_table("table", options.table)}
+    if given is not None and not isinstance(given, Mapping):
+        given = _tables_in(given)
+    return {**(given or {}), **by_table("table", options.table)}
 
 
 def with_tables_listed(options: FitOptions) -> FitOptions:
@@ -33,7 +33,7 @@ def with_tables_listed(options: FitOptions) -> FitOptions:
     """
     skipped = [name for text in as_list(options.table_skip) for name in text.split(",")]
     sources = table_sources(options)
-    by_table("table_skip", dict.fromkeys(skipped), sources)
+    by_table("table_skip", dict.fromkeys(skipped), sources)  # refuses a name that is no table's
     if not (is_file(options.tables) or skipped):
         return options
     rows = [_identity(source, options.from_) for source in (options.data, options.test) if is_file(source)]
@@ -48,12 +48,16 @@ def with_tables_listed(options: FitOptions) -> FitOptions:
     return replace(options, table=tables, tables=None, table_skip=None, link=options.link or [])
 
 
-def _listed(source: File) -> dict[str, str]:
+def _tables_in(source: File) -> dict[str, str]:
+    """Where each table of a database or a folder is, by name."""
     path = Path(source).expanduser()
-    format = "postgres" if is_database_url(source) else format_of(path) if path.is_file() else None
-    if format in ("postgres", "duckdb", "sqlite"):
-        address = str(source if format == "postgres" else path)
-        return {name: f"{source}#{name}" for name in DatabaseTable(format, address, None).names()}
+    database = None
+    if is_database_url(source):
+        database = DatabaseTable("postgres", str(source), None)
+    elif path.is_file() and (format := format_of(path)) in ("duckdb", "sqlite"):
+        database = DatabaseTable(format, str(path), None)
+    if database:
+        return {name: f"{source}#{name}" for name in database.names()}
     if not path.is_dir():
         advice = " For a single file, pass " + option("table", "NAME=FILE") + "."
         raise FoldwiseError(option("tables") + f": There is no folder or database {without_password(source)}." + advice)
@@ -68,7 +72,7 @@ def _listed(source: File) -> dict[str, str]:
 
 def _is_table(entry: Path) -> bool:
     """A file in a known format, or a folder of Parquet parts. A JSON file of one object describes something else."""
-    if entry.name.startswith(_NOT_TABLES) or entry.name in _OUTPUTS:
+    if entry.name.startswith(NOT_TABLES) or entry.name in _OUTPUTS:
         return False
     if entry.is_dir():
         return any(entry.glob("*.parquet")) or any(entry.glob("*=*/"))

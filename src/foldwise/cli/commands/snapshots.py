@@ -19,7 +19,7 @@ def snapshots_command(
     label: Annotated[str, Option(help="any, count, or a column to sum.", metavar="WHAT")] = "any",
     where: Annotated[str | None, Option(help="Use only events that meet this SQL.", metavar="CONDITION")] = None,
     start: Annotated[str | None, Option(help="The first snapshot.", metavar="DATE")] = None,
-    end: Annotated[str | None, Option(help="When the record of events ends.", metavar="DATE")] = None,
+    end: Annotated[str | None, Option(help="The last snapshot allowed.", metavar="DATE")] = None,
     out: OutFile = "snapshots.parquet",
     options: FileOptions,
 ) -> None:
