@@ -19,7 +19,7 @@ MAX_DEPTH = 120  # of nested values
 MODEL = "model.fw"  # a saved file's name in the folder of a run
 CONTENT = "content.json"
 COMPILED = "compiled.json"  # like CONTENT, for a model's compiled form
-TABLES = "tables/"  # the folder of the arrays, which those two share
+ARRAYS = "tables/"  # the folder of the arrays, which those two share
 _MANIFEST = "manifest.json"
 
 

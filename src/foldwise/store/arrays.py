@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from foldwise.program.values import TEXT
-from foldwise.store.archive import TABLES, require
+from foldwise.store.archive import ARRAYS, require
 
 NUMBER_KINDS = "biuf"
 _TEXT = "text"
@@ -59,7 +59,7 @@ class ArrayReader:
 
 
 def _member(element: str) -> str:
-    return f"{TABLES}{element}.arrows"
+    return f"{ARRAYS}{element}.arrows"
 
 
 def _stream(column: pa.Array) -> bytes:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from foldwise.program.node import Input, walk
 from foldwise.program.program import Program
 from foldwise.steps.cleaning.clean import Clean
-from foldwise.store.archive import COMPILED, CONTENT, MODEL, TABLES, read_archive
+from foldwise.store.archive import ARRAYS, COMPILED, CONTENT, MODEL, read_archive
 from foldwise.store.decoding import decode_members
 from foldwise.store.program_checks import check_program
 
@@ -65,7 +65,7 @@ def load_compiled(path: str | os.PathLike[str]) -> CompiledModel | None:
     file = Path(path).expanduser()
     try:
         with (file / MODEL if file.is_dir() else file).open("rb") as opened:
-            members, version = read_archive(opened, only=(COMPILED, TABLES))
+            members, version = read_archive(opened, only=(COMPILED, ARRAYS))
         if COMPILED not in members:
             return None
         compiled = decode_members(members | {CONTENT: members[COMPILED]}, version, {}, {})
