@@ -130,6 +130,7 @@ def test_a_doubtful_file_names_the_option_that_settles_it(read, content, message
         (CLEAN + "124,2024-03", "t.csv", "Line 5 has 2 fields"),
         (CLEAN + "124,2024-03\n", "t.csv", "Line 5 has 2 fields"),
         ('a,b\nx,"y,z"\nx\n', "t.csv", "Line 3 has 1 fields"),
+        ('a,b\n"x,y",z\n"x,y"\n"x",z\n', "t.csv", "Line 3 has 1 fields"),
         ("a,b\nx,y\nx\nx,y,", "t.csv", "Line 3 has 1 fields"),
         (CLEAN + "124,2024-03-05,1,red, dry\n", "t.csv", "Line 5 has 5 fields"),
         (CLEAN.replace("café", '"café'), "t.csv", "line 3 has a misplaced quote"),

@@ -46,18 +46,18 @@ class Index:
     @classmethod
     def of(cls, reading: EventQuery, values: Sequence[Value]) -> "Index":
         """The index of some events, from the values of the query's expressions."""
-        from foldwise.engines.history.sorting import sort_ties
-
         keys, columns = values[: len(reading.keys)], values[len(reading.keys) :]
         coded = {column: _ranked(columns[column]) for column in reading.coded}
         numbers = [coded[column][0] if column in coded else plain(x) for column, x in enumerate(columns)]
         time, known, *_ = numbers
-        grouping = _grouping(keys, len(time))
+        grouping = Grouping.of(keys, len(time)) if reading.is_timeless else _grouping(keys, len(time))
         unseen = np.isnan(time) | np.isnan(known)
         if (nulls := _has_null(grouping.levels)).any():
             unseen |= nulls.take(grouping.codes)
-        events, starts = _sorted(grouping, np.flatnonzero(~unseen), numbers)
+        events, starts = (_by_key if reading.is_timeless else _sorted)(grouping, np.flatnonzero(~unseen), numbers)
         if reading.ordered:
+            from foldwise.engines.history.sorting import sort_ties
+
             sort_ties(events, starts)
         levels = {column: found for column, (_, found) in coded.items()}
         return cls(grouping.levels, np.append(starts, starts[-1]), events, levels)
@@ -113,6 +113,14 @@ def _read_only(array: Plain) -> Plain:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def _by_key(grouping: Grouping, rows: Positions, columns: Sequence[Floats]) -> tuple[Floats, Positions]:
+    """Like `_sorted`, for rows that have no times. NumPy is enough, so a join does not wait for Numba to load."""
+    codes = grouping.codes.take(rows)
+    order = rows.take(codes.argsort(kind="stable"))
+    starts = np.append(0, np.bincount(codes, minlength=len(grouping.levels)).cumsum())
+    return np.column_stack([column.take(order) for column in columns]), starts
 
 
 def _sorted(grouping: Grouping, rows: Positions, columns: Sequence[Floats]) -> tuple[Floats, Positions]:

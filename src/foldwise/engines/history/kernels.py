@@ -250,10 +250,7 @@ class JoinKernel(FetchKernel):
         return Grouping.of(values)
 
     def compute(self, index: Index, queries: Grouping) -> Value:
-        by_key = super().compute(index, queries)
-        if self.gives_text:
-            return Coded(queries.codes, plain(by_key))
-        return by_key.T.take(queries.codes, axis=1, out=blank((len(self.wanted), len(queries.codes))), mode="clip").T
+        return Coded(queries.codes, plain(super().compute(index, queries)))
 
     def _positions(self, index: Index, queries: Grouping) -> list[Positions]:
         _check_unique(index)

@@ -59,6 +59,11 @@ class EventQuery:
         """The keys, and then the columns of the event matrix."""
         return [*self.keys, self.time, self.known, *self.values]
 
+    @property
+    def is_timeless(self) -> bool:
+        """Whether all events have one time, as the rows of a static table do."""
+        return self.time.op == "literal"
+
     @cached_property
     def coded(self) -> list[int]:
         """The columns of the event matrix that hold codes for values, not the values themselves."""

@@ -20,7 +20,7 @@ from foldwise.engines.trees.bins import BinnedTrees
 from foldwise.engines.trees.interpreter import Interpreter
 from foldwise.engines.trees.masks import WORDS, LeafMasks
 from foldwise.program.trees import TreeEnsemble
-from foldwise.program.values import Coded, Floats, Value
+from foldwise.program.values import Coded, Floats, Value, plain
 
 # Rough costs in seconds, of which only the proportions matter.
 _LOADING_NUMBA = 0.4
@@ -162,7 +162,7 @@ def _gathered(args: Sequence[Value], rows: slice, width: int) -> Floats:
     start = 0
     for value in args:
         if isinstance(value, Coded):
-            part = value.levels.take(value.codes[rows])
+            part = plain(value[rows]).T
         elif is_sparse(value):
             part = value[rows].toarray().T
         else:
