@@ -11,6 +11,8 @@ from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 
 import foldwise as fw
 from foldwise.evaluate.periods import period_starts
+from foldwise.workflow.later_labels import score_file
+from foldwise.workflow.upkeep_options import ScoreOptions
 
 
 def loans(count, seed, start=date(2024, 1, 1)):
@@ -126,3 +128,11 @@ def test_default_periods_are_few_and_keep_the_order(numbers, dtype):
     assert starts.is_sorted()
     assert starts.n_unique() <= 3
     assert (starts <= times).all()
+
+
+def test_the_condition_of_a_run_may_read_a_column_that_its_model_does_not(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({"age": np.arange(200) % 50, "x": random.normal(size=200)})
+    rows.with_columns(y=pl.col("x") + random.normal(size=200)).write_csv(file := tmp_path / "rows.csv")
+    fw.fit(file, "y", where="age >= 20", drop="age", model="linear", quick=True, folds=2, out=tmp_path / "run")
+    assert score_file(tmp_path / "run", file, ScoreOptions()).rows == 120

@@ -17,6 +17,16 @@ def rows_meeting(sql: str, frame: pl.DataFrame) -> pl.Series:
     return evaluate_condition(sql, frame).fill_null(False)
 
 
+def columns_in(sql: str) -> list[str]:
+    """The columns that a condition reads, or none if it is no condition, which applying it will then say."""
+    if _OTHER_SOURCE.search(_QUOTED.sub("", sql)):
+        return []
+    try:
+        return pl.sql_expr(sql).meta.root_names()
+    except pl.exceptions.PolarsError:
+        return []
+
+
 def evaluate_condition(sql: str, frame: pl.DataFrame) -> pl.Series:
     """The condition for each row: true, false, or null where a missing value leaves it open. Raises if none is true."""
     where = option("where") + ": "

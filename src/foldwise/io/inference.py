@@ -13,6 +13,7 @@ from foldwise.io.file_text import MOSTLY
 from foldwise.io.header import is_value
 from foldwise.io.names import UNNAMED, match_column
 from foldwise.io.options import ReadOptions, Spelling
+from foldwise.program.date_formats import ISO
 from foldwise.program.text_types import are_plain_numbers, has_code_digits
 
 _SAMPLE_VALUES = 1_000  # distinct ones, enough to turn most columns of words away
@@ -63,13 +64,13 @@ def _is_index(column: pl.Series) -> bool:
 
 
 def describe_types(raw: pl.DataFrame, typed: pl.DataFrame, spelling: Spelling) -> list[str]:
-    """A sentence for each way in which text was read as more than plain numbers or labels."""
+    """A sentence for each way in which text was read as more than plain numbers, ISO dates or labels."""
     columns_by_reading: dict[str, list[str]] = {}
     for name, dtype in typed.schema.items():
         if raw.schema[name] != pl.String or name in spelling.verbatim:
             continue
-        if dtype.is_temporal():
-            reading = f"dates ({spelling.date_formats.get(name, 'iso')})"
+        if dtype.is_temporal() and (format := spelling.date_formats.get(name, ISO)) != ISO:
+            reading = f"dates ({format})"
         elif dtype == pl.String and are_plain_numbers(raw[name]):
             reading = "codes, since numbers would lose digits"
         elif dtype.is_numeric() and name in spelling.units:

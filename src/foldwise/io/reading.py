@@ -41,6 +41,11 @@ class SourceTable:
         """All that the reader did which the user may not expect."""
         return [*self.left_out, *self.retyped]
 
+    def log_left_out(self) -> None:
+        """Logs a warning for whatever was not data."""
+        for note in self.left_out:
+            notices.warning(note)
+
 
 def read(
     source: SourceName,
@@ -105,8 +110,7 @@ def read_table(source: SourceName, options: ReadOptions = DEFAULTS) -> pl.DataFr
 def read_with_spelling(source: SourceName, options: ReadOptions = DEFAULTS) -> tuple[pl.DataFrame, Spelling]:
     """The whole table and how it was written. What was left out of it is logged as a warning."""
     table = read_source(source, options)
-    for note in table.left_out:
-        notices.warning(note)
+    table.log_left_out()
     return table.frame, table.spelling
 
 

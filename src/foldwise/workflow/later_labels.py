@@ -7,7 +7,7 @@ import polars as pl
 from foldwise.errors import FoldwiseError, option
 from foldwise.evaluate.scoring import Score, score
 from foldwise.io import ExpectedSchema, Kind, Spelling, scan_errors, scan_table
-from foldwise.io.conditions import rows_meeting
+from foldwise.io.conditions import columns_in, rows_meeting
 from foldwise.models.info import time_column
 from foldwise.program.target import Target
 from foldwise.workflow.arguments import column_for, span
@@ -27,11 +27,12 @@ def score_file(path: File, data: File, options: ScoreOptions) -> Score:
     model, *other = (with_table_files(each.model, options, each.like.spelling.markers) for each in saved)
     if (target := options.target or model.recipe.fitted_.target) is None:
         raise FoldwiseError(f"{path} does not know its target's name. Pass " + option("target") + ".")
-    like = _expected_schema(saved, target, data, options)
+    where = options.where or saved[0].fit_options.get("where")
+    like = _expected_schema(saved, target, where, data, options)
     rows = scan_table(data, options.for_reader(), like=like).collect()
     spelling = replace(like.spelling, markers=[*like.spelling.markers, *as_list(options.missing)])
     rows = rows.with_columns(_cleaned_labels(rows[target], model.outcome, spelling))
-    if where := options.where or saved[0].fit_options.get("where"):
+    if where:
         rows = rows.filter(rows_meeting(where, cleaned_table(rows, spelling)))
     if time := options.time and column_for("time", options.time, rows.columns):
         rows = rows.with_columns(cleaned_table(rows[time].to_frame(), spelling))
@@ -47,15 +48,18 @@ def _cleaned_labels(labels: pl.Series, outcome: Target, spelling: Spelling) -> p
     return labels.set(labels.cast(pl.String).is_in(spelling.markers), None)
 
 
-def _expected_schema(saved: list[SavedModel], target: str, data: File, options: ScoreOptions) -> ExpectedSchema:
-    """What the models read, with the labels, the weights and any dates typed as they were in training."""
+def _expected_schema(
+    saved: list[SavedModel], target: str, where: str | None, data: File, options: ScoreOptions
+) -> ExpectedSchema:
+    """What the models read, with the labels, weights, dates and a condition's columns typed as in training."""
     first, recipe = saved[0], saved[0].model.recipe
     like = replace(first.like, kinds={**saved[-1].like.kinds, **first.like.kinds})
     like = replace(like, optional=[*like.optional, target])
     present = scan_table(data, options.for_reader(), like=like).collect_schema().names()
     column_for("target", target, present)
-    roles = {recipe.weight, options.time or time_column(recipe)}.intersection(present)
-    kinds = {column.name: KINDS[column.type] for column in recipe.fitted_.inputs if column.name in roles}
+    needed = {recipe.weight, options.time or time_column(recipe), *(columns_in(where) if where else ())}
+    typed = [column for column in recipe.fitted_.inputs if column.type in KINDS and not column.empty]
+    kinds = {column.name: KINDS[column.type] for column in typed if column.name in needed and column.name in present}
     kinds = {**kinds, **like.kinds, target: _kind_of_labels(first.model.outcome)}
     return ExpectedSchema(kinds, like.spelling, [name for name in like.optional if name not in kinds])
 
