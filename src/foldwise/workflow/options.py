@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from datetime import date, timedelta
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeVar, get_args, get_origin
 
-from foldwise.errors import FoldwiseError, did_you_mean
+from foldwise.errors import FoldwiseError, did_you_mean, listed, option
 
 if TYPE_CHECKING:
     from foldwise.io import ReadOptions
@@ -214,6 +214,21 @@ def check_keywords(given: Mapping[str, Any], options: Any) -> None:
             raise FoldwiseError(f"There is no option {name!r}.{did_you_mean(name, known)}")
 
 
+def check_values(options: Any) -> None:
+    """Refuses what only Python can pass, since a command parses its flags: a value outside an option's choices."""
+    for each in fields(options):
+        value = getattr(options, each.name)
+        literals = [type for type in (each.type, *get_args(each.type)) if get_origin(type) is Literal]
+        choices = [choice for literal in literals for choice in get_args(literal)]
+        if choices and value is not each.default and not (isinstance(value, str) and value in choices):
+            advice = ""
+            if each.name == "model" and hasattr(value, "fit"):
+                advice = " Give an estimator as recipe=fw.Model.of(fw.auto(), estimator)."
+            raise FoldwiseError(option(each.name) + f" is one of {listed(choices)}, not {value!r}.{advice}")
+    if not isinstance(where := getattr(options, "where", None), str | None):
+        raise FoldwiseError(option("where") + f' is SQL, such as "age >= 18", not a {type(where).__name__}.')
+
+
 def keywords_of(options: Callable[P, Options]) -> Callable[[Callable[[Options], R]], Callable[P, R]]:
     """Makes a function of one dataclass take that class's fields instead, for callers, `help` and type checkers."""
 
@@ -221,7 +236,9 @@ def keywords_of(options: Callable[P, Options]) -> Callable[[Callable[[Options], 
         @functools.wraps(function)
         def call(*positional: P.args, **keywords: P.kwargs) -> R:
             check_keywords(keywords, options)
-            return function(options(*positional, **keywords))
+            given = options(*positional, **keywords)
+            check_values(given)
+            return function(given)
 
         returns = inspect.signature(function).return_annotation
         call.__signature__ = inspect.signature(options).replace(return_annotation=returns)  # type: ignore[attr-defined]
