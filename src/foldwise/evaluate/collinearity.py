@@ -1,7 +1,6 @@
 """Whether the training rows pin a linear model's coefficients down, and if not, which columns are to blame."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,16 +9,18 @@ from scipy.sparse.csgraph import connected_components
 from foldwise.errors import listed
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
-from foldwise.program.values import Floats
+from foldwise.program.values import Floats, Positions
 
 _MOST_FEATURES = 1_000  # the work grows with their cube
-_ZERO_EIGENVALUE = 1e-10
-_INVOLVED = 1e-6
+_ZERO_EIGENVALUE = 1e-10  # of the correlations; a smaller one is an exact relation
+_INVOLVED = 1e-6  # two features are in one relation if the null space ties them by more than this
 _INFLATED = 10.0  # the usual alarm for a variance inflation factor
-_MOST_WARNINGS = 3
+_MOST_WARNINGS = 3  # of exact relations
 
 
-def check_rank(program: Program, matrix: Any, rebased: Sequence[int], is_penalised: bool) -> tuple[bool, list[str]]:
+def check_rank(
+    program: Program, matrix: sp.csr_matrix, rebased: Sequence[int], is_penalised: bool
+) -> tuple[bool, list[str]]:
     """Whether the rows pin the coefficients down, and a warning for each way in which features are collinear.
 
     `rebased` has one indicator from each set that sums to 1. They are left out, as they are from the equation.
@@ -31,7 +32,7 @@ def check_rank(program: Program, matrix: Any, rebased: Sequence[int], is_penalis
     checked = free[np.argsort(~is_scalar[free], kind="stable")][:_MOST_FEATURES]
     correlation = _correlation(matrix, checked[is_scalar[checked]], checked[~is_scalar[checked]])
 
-    def columns(features: Any) -> list[str]:
+    def columns(features: Positions | Sequence[int]) -> list[str]:
         return list(dict.fromkeys(name for feature in np.sort(features) for name in outputs[feature].sources))
 
     warnings, height = [], matrix.shape[0]
@@ -64,8 +65,8 @@ def check_rank(program: Program, matrix: Any, rebased: Sequence[int], is_penalis
     return not (dependent or len(free) >= height or (rebased and not is_penalised)), warnings
 
 
-def _correlation(matrix: Any, scalars: Any, blocks: Any) -> Floats:
-    """Scalars are centred first, since one may be far from 0. Blocks are not, so that they stay sparse."""
+def _correlation(matrix: sp.csr_matrix, scalars: Positions, blocks: Positions) -> Floats:
+    """The features' correlations. Scalars are centred first, as one may be far from 0, but blocks stay sparse."""
     dense, sparse = matrix[:, scalars].toarray(), matrix[:, blocks]
     dense -= dense.mean(axis=0)
     sums, across = np.asarray(sparse.sum(axis=0)).ravel(), sparse.T @ dense
@@ -75,7 +76,7 @@ def _correlation(matrix: Any, scalars: Any, blocks: Any) -> Floats:
     return covariance / np.outer(deviations, deviations)
 
 
-def _dependent_sets(correlation: Floats) -> list[Any]:
+def _dependent_sets(correlation: Floats) -> list[Positions]:
     """The features that take part in each exact linear relation, read from the projection onto the null space."""
     values, vectors = np.linalg.eigh(correlation)
     null = vectors[:, values < _ZERO_EIGENVALUE]

@@ -14,8 +14,8 @@ from foldwise.models.profile import Profile
 from foldwise.program.operations import Type
 from foldwise.program.values import Floats, plain
 
-_NO_EFFECT = 1e-9
-_LEAST_PROBABILITY = 1e-300
+_NO_EFFECT = 1e-9  # a smaller effect is rounding error
+_LEAST_PROBABILITY = 1e-300  # keeps log odds finite
 
 
 def reasons(model: Model, X: Any, count: int = 3, *, adverse: bool = False, higher_is_better: bool = False) -> Any:
@@ -63,9 +63,9 @@ def reasons(model: Model, X: Any, count: int = 3, *, adverse: bool = False, high
     columns = []
     for rank, chosen in zip(ranks, largest.T, strict=False):
         effect = effects[rows, chosen]
-        reason, is_idle = texts.gather(chosen * frame.height + rows), pl.Series(np.abs(effect) < _NO_EFFECT)
-        columns += [reason.alias(f"reason_{rank}"), pl.Series(f"effect_{rank}", effect)]
-        columns[-2:] = [column.set(is_idle, None) for column in columns[-2:]]
+        reason, has_no_effect = texts.gather(chosen * frame.height + rows), pl.Series(np.abs(effect) < _NO_EFFECT)
+        pair = reason.alias(f"reason_{rank}"), pl.Series(f"effect_{rank}", effect)
+        columns += [column.set(has_no_effect, None) for column in pair]
     return pl.DataFrame(columns)
 
 
@@ -77,20 +77,23 @@ def profiles_of(model: Any) -> tuple[Profile, ...]:
 
 
 def _effect(perturbed: PerturbedRows, profile: Profile) -> Floats:
+    """How far each row's prediction is from what it would be with the column at its typical value."""
     predicted = perturbed.predicted
     otherwise = perturbed.changed([profile.column.name], always(profile.typical, len(predicted)))
     if predicted.ndim == 1:
         return predicted - otherwise
-    is_judged = np.arange(predicted.shape[1]) == (1 if predicted.shape[1] == 2 else predicted.argmax(axis=1)[:, None])
+    judged = 1 if predicted.shape[1] == 2 else predicted.argmax(axis=1)[:, None]
+    is_judged = np.arange(predicted.shape[1]) == judged
     return _log_odds(predicted, is_judged) - _log_odds(otherwise, is_judged)
 
 
-def _log_odds(probabilities: Floats, is_judged: Any) -> Floats:
+def _log_odds(probabilities: Floats, is_judged: np.ndarray) -> Floats:
     own, rest = (np.maximum((probabilities * side).sum(axis=1), _LEAST_PROBABILITY) for side in (is_judged, ~is_judged))
     return np.log(own) - np.log(rest)
 
 
 def _described(perturbed: PerturbedRows, profile: Profile) -> pl.Series:
+    """Each row's value of the column as a reason, such as "rooms = 1"."""
     column = profile.column
     values = to_series(typed(plain(perturbed.values(column)), column.type))
     texts = (values == 1 if column.type is Type.BOOLEAN else values).cast(pl.String)

@@ -70,22 +70,25 @@ def threshold_figures(examples: Examples, scores: Floats, rule: str | float) -> 
     flagged = hits + false_alarms
     with np.errstate(invalid="ignore"):
         precision = np.nan_to_num(hits / flagged)
-    at = {"flagged": flagged / flagged[-1], "precision": precision, "recall": hits / hits[-1]}
-    at["f1"] = 2 * hits / (flagged + hits[-1])
+    figures = {"flagged": flagged / flagged[-1], "precision": precision, "recall": hits / hits[-1]}
+    figures["f1"] = 2 * hits / (flagged + hits[-1])
+    # The cuts that meet the rule, the best first.
     meeting = {
-        "top": np.flatnonzero(at["flagged"] <= goal)[::-1],
-        "recall": np.flatnonzero(at["recall"] >= goal),
+        "top": np.flatnonzero(figures["flagged"] <= goal)[::-1],
+        "recall": np.flatnonzero(figures["recall"] >= goal),
         "precision": np.flatnonzero(precision >= goal)[::-1],
-        "f1": at["f1"].argmax(keepdims=True),
+        "f1": figures["f1"].argmax(keepdims=True),
         "": np.flatnonzero(cuts >= goal)[::-1],
     }[kind]
     if costs := _costs(rule):
-        at["cost"] = (costs[0] * false_alarms + costs[1] * (hits[-1] - hits)) / flagged[-1]
+        false_alarm_cost, miss_cost = costs
+        figures["cost"] = (false_alarm_cost * false_alarms + miss_cost * (hits[-1] - hits)) / flagged[-1]
         if not len(meeting):  # flagging no row is then the cheapest course
-            return goal, dict.fromkeys(at, 0.0) | {"cost": float(costs[1] * hits[-1] / flagged[-1])}
+            return goal, dict.fromkeys(figures, 0.0) | {"cost": float(miss_cost * hits[-1] / flagged[-1])}
     if not len(meeting):
         raise FoldwiseError(f"No threshold meets {rule!r} and flags any of the validation rows.")
-    return float(cuts[meeting[0]]) if kind else goal, {name: float(values[meeting[0]]) for name, values in at.items()}
+    cut = float(cuts[meeting[0]]) if kind else goal
+    return cut, {name: float(values[meeting[0]]) for name, values in figures.items()}
 
 
 def described_threshold(examples: Examples, rule: str | float, value: float, figures: dict[str, float]) -> Threshold:
@@ -137,6 +140,7 @@ def is_cost_rule(rule: str | float | None) -> bool:
 
 
 def _costs(rule: str | float | None) -> tuple[float, float] | None:
+    """The costs of a false positive and of a false negative, in whichever order the rule gives them."""
     found = _COSTS.fullmatch(re.sub(r"(fn=[^,]*), ?(fp=.*)", r"\2,\1", str(rule)))
     costs = (float(found[1]), float(found[2])) if found else None
     return costs if costs and min(costs) > 0 else None

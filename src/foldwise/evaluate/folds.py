@@ -8,8 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
@@ -20,7 +23,7 @@ from foldwise.models.linear import is_linear
 from foldwise.models.model import Model
 from foldwise.models.splitter import Split, splitter
 from foldwise.models.training import Training
-from foldwise.program.values import Floats
+from foldwise.program.values import Floats, Positions
 from foldwise.recipe.recipe import Recipe
 
 OnProgress = Callable[[int, int], None]  # how many fits are done, and of how many
@@ -55,11 +58,22 @@ def as_model(candidate: Any, **options: Any) -> Model:
 
 
 def splits_of(recipe: Recipe, examples: Examples, cv: Any) -> list[Split]:
-    """The training and test rows of each fold. `cv` is a number of folds that respect the roles, or a splitter."""
-    if isinstance(cv, int):
-        return list(splitter(recipe, cv).split(examples.frame, examples.target or examples.y))
+    """The training and test rows of each fold. `cv` is as in scikit-learn, but a number of folds respects the roles."""
+    if cv is None or isinstance(cv, Integral):
+        roles = splitter(recipe) if cv is None else splitter(recipe, int(cv))
+        return list(roles.split(examples.frame, examples.target or examples.y))
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise FoldwiseError(f"cv is a number of folds, a splitter, or pairs of training and test rows, not {cv!r}.")
+    if not hasattr(cv, "split"):
+        return [(_among(examples, train), _among(examples, test)) for train, test in cv]
     groups = examples.frame[recipe.group].to_numpy() if recipe.group else None
     return list(cv.split(examples.frame, examples.y, groups))
+
+
+def _among(examples: Examples, rows: ArrayLike) -> Positions:
+    """Rows of the table that was given, by position or by mask, as positions among its examples."""
+    rows = np.asarray(rows)
+    return np.flatnonzero(np.isin(examples.rows, np.flatnonzero(rows) if rows.dtype == bool else rows))
 
 
 def fit_folds(
@@ -138,7 +152,7 @@ def _fit_fold(models: Mapping[str, Model], examples: Examples, split: Split) -> 
 
 
 def _continued(previous: Any, model: Model, training: Training) -> Any:
-    """A linear model's loss has one minimum, so a fit may start from the solution for other settings on these rows."""
+    """A linear model fitted from the previous one's solution, which its one minimum allows; or None for any other."""
     estimator = model.estimator
     if model.default or model.monotone or type(previous) is not type(estimator) or not is_linear(estimator):
         return None

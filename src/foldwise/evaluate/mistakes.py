@@ -18,9 +18,9 @@ from foldwise.program.values import Floats
 if TYPE_CHECKING:
     from foldwise.plots.chart import Chart
 
-_LEAST_SEGMENT_ROWS = 30
+_LEAST_SEGMENT_ROWS = 30  # for their mean error to be about normal
 _FALSE_ALARMS = 0.01  # the chance that any of all the segments tried stands out by luck
-_SEGMENTS_A_COLUMN = 2
+_SEGMENTS_A_COLUMN = 2  # at most, so that one column does not fill the list
 _SEGMENT_SCHEMA = {
     "column": str, "values": str, "rows": int, "error": float, "times_average": float, "share_of_error": float,
 }  # fmt: skip

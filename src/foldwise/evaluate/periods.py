@@ -10,8 +10,8 @@ import polars as pl
 from foldwise.errors import FoldwiseError, option
 
 _MOST_PERIODS = 20  # by default, so that all of them are shown
-_PERIOD_LIMIT = 5_000
-_LEAST_MEAN_ROWS = 100
+_PERIOD_LIMIT = 5_000  # that `every` may make, since each has a bootstrap of its own
+_LEAST_MEAN_ROWS = 100  # in a period, by default
 _CALENDAR = {"hour": "1h", "day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
 
 Every = str | float | timedelta
@@ -36,7 +36,9 @@ def _lengths(times: pl.Series) -> list[Every]:
     numbers = times.cast(pl.Float64).drop_nans().drop_nulls().to_numpy()
     extent = numbers.max() - numbers.min() if len(numbers) else 0
     unit = 10.0 ** math.floor(math.log10(extent / _MOST_PERIODS)) if 0 < extent < math.inf else 1.0
-    return [max(unit, times.dtype.is_integer()) * factor for factor in (1, 2, 5, 10, 20, 50, 100)]
+    if times.dtype.is_integer():
+        unit = max(unit, 1)
+    return [unit * factor for factor in (1, 2, 5, 10, 20, 50, 100)]
 
 
 def _truncated(times: pl.Series, every: Every) -> pl.Series:
@@ -46,7 +48,8 @@ def _truncated(times: pl.Series, every: Every) -> pl.Series:
         length = int(every) if float(every).is_integer() else every
         return times // length * length
     span = every if isinstance(every, timedelta) else _CALENDAR.get(str(every), str(every))
-    with suppress(pl.exceptions.PolarsError):
-        if span > timedelta(0) if isinstance(span, timedelta) else re.match("[1-9]", span):
+    is_positive = span > timedelta(0) if isinstance(span, timedelta) else re.match("[1-9]", span)
+    if is_positive:
+        with suppress(pl.exceptions.PolarsError):
             return times.dt.truncate(span)
     raise FoldwiseError(option("every") + f" takes a span such as 1mo, 1w or 1d, not {every!r}.")

@@ -111,9 +111,11 @@ def importance_of(
         if np.isnan(score := metric(rows, perturbed.predicted, model.threshold)):
             continue
         orders = [random.permutation(len(rows)) for _ in range(repeats)]
-        for name, shuffles in (
-            _features(perturbed, orders, members) if by == "feature" else _of(members, perturbed, orders)
-        ):
+        if by == "feature":
+            shuffled = _shuffled_features(perturbed, orders, members)
+        else:
+            shuffled = ((name, perturbed.shuffled(columns, orders)) for name, columns in members.items())
+        for name, shuffles in shuffled:
             drops[name] += [metric.sign * (score - metric(rows, predicted, model.threshold)) for predicted in shuffles]
     if not drops:
         raise FoldwiseError(f"There are too few rows, or too few of each class, to measure {metric.name}.")
@@ -128,6 +130,8 @@ def importance_of(
 
 
 def _groups(frame: pl.DataFrame, names: list[str], given: ColumnGroups, automatic: bool) -> dict[str, Sequence[str]]:
+    """The columns to shuffle together, by name: the user's groups, and the rest alone or as related."""
+    given = {name: [members] if isinstance(members, str) else members for name, members in given.items()}
     grouped = [name for members in given.values() for name in members]
     for name in grouped:
         if name not in frame.columns:
@@ -137,16 +141,10 @@ def _groups(frame: pl.DataFrame, names: list[str], given: ColumnGroups, automati
     return {**{" + ".join(members): members for members in found}, **given}
 
 
-def _of(
-    members: ColumnGroups, perturbed: PerturbedRows, orders: Sequence[Positions]
-) -> Iterator[tuple[str, list[Floats]]]:
-    return ((name, perturbed.shuffled(columns, orders)) for name, columns in members.items())
-
-
-def _features(
+def _shuffled_features(
     perturbed: PerturbedRows, orders: Sequence[Positions], sources: dict[str, Sequence[str]]
 ) -> Iterator[tuple[str, list[Floats]]]:
-    """Also records the columns that each feature comes from."""
+    """Each feature's name, with the predictions when it is in each order. `sources` gains the columns behind it."""
     for start, end, output in perturbed.program.layout:
         for feature in range(start, end):
             sources[perturbed.program.names[feature]] = output.sources

@@ -13,20 +13,20 @@ class Unavailable(FoldwiseError, AttributeError):
 
 
 class _Conditional:
-    def __init__(self, method: Callable[..., Any], obstacle: Callable[[Any], str | None]) -> None:
+    def __init__(self, method: Callable[..., Any], reason_absent: Callable[[Any], str | None]) -> None:
         self.method = method
-        self.obstacle = obstacle
+        self.reason_absent = reason_absent
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is not None and (message := self.obstacle(instance)):
+        if instance is not None and (message := self.reason_absent(instance)):
             raise Unavailable(message)
         return self.method.__get__(instance, owner)
 
 
-def only_if(obstacle: Callable[[Any], str | None]) -> Callable[[_Method], _Method]:
+def only_if(reason_absent: Callable[[Any], str | None]) -> Callable[[_Method], _Method]:
     """Like scikit-learn's `available_if`, but the check gives the reason why the method is absent, or None."""
 
     def decorate(method: _Method) -> _Method:
-        return cast(_Method, _Conditional(method, obstacle))
+        return cast(_Method, _Conditional(method, reason_absent))
 
     return decorate

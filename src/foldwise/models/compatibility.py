@@ -61,12 +61,14 @@ class CompatiblePipeline(PredictingPipeline):
             return np.log(self.predict_proba(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy, or R squared."""
+        """Accuracy, or R squared. By default y is the column of X that the model was trained on."""
         from sklearn.metrics import accuracy_score, r2_score
 
         if isinstance(X, np.ndarray):
             array = open_frame(X, list(self.recipe.feature_names_in_))
             X = {name: array.native_column(name) for name in array.names}
+        if y is None and (y := self.recipe.fitted_.target) is None:
+            raise FoldwiseError("score needs y, since the model was given its labels as a vector.")
         examples = Examples.of(X, y, self.outcome, sample_weight=sample_weight, new_classes=True)
         predicted = self._run([self._predictor_for(X).prediction], examples.frame)[:, 0]
         metric = accuracy_score if self.outcome.classes else r2_score

@@ -39,3 +39,8 @@ def check_level(level: object) -> None:
     """Refuses a value of `interval=` that is not a share."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise FoldwiseError(option("interval") + f" is the share of rows to cover, such as 0.9, not {level!r}.")
+
+
+def least_held_out(level: float) -> int:
+    """How many held-out errors it takes for each bound of an interval of this level to be one of them."""
+    return round(2 / (1 - level)) - 1

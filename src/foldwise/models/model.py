@@ -14,6 +14,7 @@ from foldwise.errors import FoldwiseError, option
 from foldwise.models import boosters
 from foldwise.models.calibration import Recalibration, mean_ratio
 from foldwise.models.compatibility import CompatiblePipeline
+from foldwise.models.compiling import classes_of
 from foldwise.models.conformal import fit_intervals
 from foldwise.models.defaults import fit_default
 from foldwise.models.examples import Examples
@@ -22,7 +23,6 @@ from foldwise.models.intervals import check_level
 from foldwise.models.linear import is_linear
 from foldwise.models.monitoring import record_training
 from foldwise.models.opaque import Opaque
-from foldwise.models.predicting import classes_of
 from foldwise.models.training import Training
 from foldwise.models.trees import VERIFIED_ROWS, Trees
 from foldwise.program.expression import Expr
@@ -32,7 +32,7 @@ from foldwise.program.target import Target, TargetTransform
 from foldwise.program.values import Floats
 from foldwise.recipe.recipe import Recipe
 
-_MEAN_RATIO_ROWS = 50_000
+_MEAN_RATIO_ROWS = 50_000  # training rows whose totals `estimate_mean` makes agree
 
 
 class Model(CompatiblePipeline):
@@ -125,7 +125,8 @@ class Model(CompatiblePipeline):
         if predicted is None:
             return self._calibrate(held_out, self.predict_raw(held_out.frame))
         values, classes = np.asarray(predicted, np.float64), self.outcome.classes
-        if values.shape != (shape := (open_frame(X).height, len(classes))[: 2 if classes else 1]):
+        height = open_frame(X).height
+        if values.shape != (shape := (height, len(classes)) if classes else (height,)):
             raise FoldwiseError(f"predicted should have the shape {shape}, not {values.shape}.")
         if not np.isfinite(values := values[held_out.rows]).all():
             raise FoldwiseError("predicted holds nulls for rows that have a label.")
@@ -167,6 +168,10 @@ class Model(CompatiblePipeline):
             raise FoldwiseError("A decision threshold is only for a binary target.")
         if isinstance(self.threshold, str):
             raise FoldwiseError(f"A Model's threshold is a probability. Give the rule {self.threshold!r} to fw.fit.")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise FoldwiseError(f"A Model's threshold is a probability, from 0 to 1, not {self.threshold!r}.")
+        if self.monotone and not isinstance(self.monotone, Mapping):
+            raise FoldwiseError("monotone= gives each column its direction, as in {'income': -1, 'debt': 1}.")
         if self.interval is not None:
             check_level(self.interval)
             if target.classes:
@@ -202,9 +207,9 @@ class Model(CompatiblePipeline):
         if not (hasattr(fitted, "as_stage") or is_linear(fitted)):
             rows = training.sample(fitted, VERIFIED_ROWS)
             self.trees_ = Trees.of(Opaque(fitted, layout, classes_of(fitted, labels)), features, rows)
-        recipe = (
-            fitted.narrow_recipe(training.recipe, self.scale) if hasattr(fitted, "narrow_recipe") else training.recipe
-        )
+        recipe = training.recipe
+        if hasattr(fitted, "narrow_recipe"):
+            recipe = fitted.narrow_recipe(recipe, self.scale)
         self.steps = [(self.steps[0][0], recipe), (self.steps[1][0], fitted)]
         self.outcome_, self.labels_, self.layout_ = training.examples.outcome, labels, layout
         self.mean_ratios_, self.added_columns_ = (), None
@@ -234,7 +239,7 @@ class Model(CompatiblePipeline):
         if self.recalibrate and self.gives_probabilities:
             self.calibration_ = Recalibration.of(held_out, predicted)
         if self.estimate_mean:
-            ratio, shift = mean_ratio(held_out, predicted), self.target_transform == "log1p"
+            ratio, shift = mean_ratio(held_out, predicted), 1 if self.target_transform == "log1p" else 0
             self.mean_ratios_ = (math.prod(self.mean_ratios_), ratio)
             predicted = (predicted + shift) * ratio - shift
         if self.interval is not None:

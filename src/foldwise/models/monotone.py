@@ -26,7 +26,9 @@ def feature_directions(wanted: Mapping[str, int], features: Program) -> list[int
             known = dict.fromkeys([*columns, *features.names])
             raise FoldwiseError(f"monotone: the model does not read {name!r}.{did_you_mean(name, known)}")
         slopes = _slopes(features, name) if name in columns else {features.names.index(name): 1}
-        for position, slope in slopes.items() if direction else ():
+        if not direction:
+            continue
+        for position, slope in slopes.items():
             if slope is None or directions[position] == -slope * direction:
                 raise FoldwiseError(
                     f"monotone: feature {features.names[position]!r} is made from {name!r} and cannot be held to its "
@@ -45,6 +47,7 @@ def _slopes(features: Program, column: str) -> dict[int, int | None]:
 
 
 def _slope(node: Expr, slopes: list[int | None]) -> int | None:
+    """Which way a node moves with the column, as `_slopes` has it, given which way each argument does."""
     if node.op == "input":
         return 1 if node.type in ORDERED else None
     if node.op == "is_null" or all(slope == 0 for slope in slopes):
@@ -63,4 +66,6 @@ def _slope(node: Expr, slopes: list[int | None]) -> int | None:
     else:
         return None
     found = {slope and slope * factor for slope, factor in zip(slopes, factors, strict=True)} - {0}
-    return found.pop() if len(found) == 1 else None if found else 0
+    if len(found) > 1:
+        return None
+    return found.pop() if found else 0

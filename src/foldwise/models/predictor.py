@@ -78,10 +78,8 @@ class Predictor:
             weights, intercepts, positions = -weights, -intercepts, [0, 1]
         if self.calibration is not None:
             slope, shifts = self.calibration.slope, self.calibration.intercepts[positions]
-            weights, intercepts = (
-                slope * weights,
-                slope * intercepts + (np.diff(shifts) if len(weights) == 1 else shifts),
-            )
+            weights = slope * weights
+            intercepts = slope * intercepts + (np.diff(shifts) if len(weights) == 1 else shifts)
         return replace(self, stage=Linear(weights, intercepts, stage.link), positions=positions, calibration=None)
 
     @cached_property
@@ -131,11 +129,9 @@ class Predictor:
             columns |= {f"probability_{name}": x for name, x in zip(self.target.labels, self.responses, strict=True)}
         if self.intervals is not None:
             lower, upper = self.intervals.bounds(self.prediction, self.error_unit)
-            is_floored = self.target.non_negative
-            columns |= {
-                "lower": lower.clip(apply("least", self.prediction, 0)) if is_floored else lower,
-                "upper": upper,
-            }
+            if self.target.non_negative:
+                lower = lower.clip(apply("least", self.prediction, 0))
+            columns |= {"lower": lower, "upper": upper}
         return columns | dict(self.added)
 
     def linked(self, scores: Sequence[Expr]) -> list[Expr]:

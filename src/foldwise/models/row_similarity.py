@@ -1,6 +1,7 @@
 """How similar two rows are, and a quick search for each row's most similar ones.
 
-Similarity is the surprise of two random rows being so close, summed over the columns (Fellegi and Sunter, 1969).
+Similarity is minus the log of the chance that two random rows are so close, with the columns taken as independent
+(Fellegi and Sunter, 1969).
 """
 
 from dataclasses import dataclass
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from foldwise.program.values import Floats, Positions
 
+# The median value of a column of sentences has at least so many bytes and spaces.
 _LONG_TEXT_BYTES = 30
 _LONG_TEXT_SPACES = 5
-_BINS = 4
+_BINS = 4  # of a column of numbers in a sort; few, so that a slightly changed value mostly keeps its bin
 _BACKGROUND_GAP = 40  # how many places apart, in a sort, rows are neighbours but no longer copies
 
 
@@ -64,7 +66,7 @@ class RankedRows:
         return np.where(self.is_ordered | (low == other_low), span, np.float32(1))
 
     def similarity(self, first: Positions, second: Positions) -> Floats:
-        """The surprise, in nats, of two random rows being as close as each pair, if the columns were independent."""
+        """The similarity of each pair of rows, in nats."""
         return -np.log(self.between(first, second)) @ self.weights
 
     def changed_share(self, first: Positions, second: Positions, near: float) -> Floats:
