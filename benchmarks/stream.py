@@ -1,4 +1,4 @@
-"""Fitting the textbook recipe on Parquet larger than memory, and writing the features: time and peak memory."""
+"""Streams: the commands' CSV reader beside Polars, and the textbook recipe on Parquet larger than memory."""
 
 import multiprocessing
 import resource
@@ -12,9 +12,26 @@ import numpy as np
 import polars as pl
 
 from benchmarks.core import census, textbook
-from benchmarks.harness import markdown, spelt
+from benchmarks.harness import markdown, resampled, seconds, spelt
+from foldwise.io import scan_table
+from foldwise.io.options import schema_like
+from foldwise.io.reading import read_with_spelling
 
 FILE_ROWS = 2_000_000
+CSV_ROWS = 1_000_000
+CSV_TABLES = ["adult", "diamonds", "rain_australia", "hotel_bookings", "titanic3"]
+
+
+def csv_scans(name):
+    """Polars is told every column's type, as foldwise is by the training file."""
+    with tempfile.TemporaryDirectory() as folder:
+        training, new = Path(folder, "training.csv"), Path(folder, "new.csv")
+        resampled(name).write_csv(training)
+        (rows := resampled(name, CSV_ROWS)).write_csv(new)
+        like = schema_like(*read_with_spelling(training))
+        ours = seconds(lambda: scan_table(new, like=like).collect(engine="streaming"))
+        theirs = seconds(lambda: pl.scan_csv(new, schema=rows.schema).collect(engine="streaming"))
+    return name, spelt(ours), spelt(theirs), f"{ours / theirs:.1f}"
 
 
 def write_files(folder, count):
@@ -35,6 +52,7 @@ def fit_and_write(folder, count):
 
 
 def main(sizes=(10_000_000, 100_000_000)):
+    markdown([f"{CSV_ROWS:,} rows of CSV", "foldwise", "Polars", "Times as long"], map(csv_scans, CSV_TABLES))
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
         fresh.submit(write_files, Path(name), max(sizes) // FILE_ROWS).result()

@@ -73,7 +73,7 @@ def named_columns(
             targets += [matrix[start - first : end - first] for start, end, _ in layout]
 
     def column(x: Expr) -> Any:
-        if x.op == "input" and x.type is Type.TEXT and (untouched := frame.strings(x.sources[0], kind)) is not None:
+        if x.op == "input" and (untouched := frame.as_output(x.params["column"], kind)) is not None:
             return untouched
         return output_column(x, batch.values([x])[0], kind)
 

@@ -17,8 +17,9 @@ from foldwise.engines.zones import zone_name
 from foldwise.errors import FoldwiseError, listed
 from foldwise.program.node import Input
 from foldwise.program.operations import TEMPORAL, Type
-from foldwise.program.values import Plain, Value, as_arrow, plain
+from foldwise.program.values import TEXT, Plain, Value, as_arrow, plain
 
+_OUTPUT_TYPES = {Type.TEXT: TEXT, Type.TIME: pa.timestamp("us"), Type.INSTANT: pa.timestamp("us", "UTC")}
 # Polars takes an offset only in whole hours, so another is shown as the zone that keeps it all year.
 _ZONES_BY_OFFSET = {
     "-09:30": "Pacific/Marquesas",
@@ -61,11 +62,12 @@ class Frame:
         """A column as the type that it had at fit."""
         return cast_unwidened(self.column(wanted.name), wanted)
 
-    def strings(self, name: str, output: str) -> Stored | None:
-        """The column, if it is stored as a text output would be, and so can pass through without being read."""
-        column = self.column(name) if name in self.position else None
-        usable = (pa.large_string(), pa.string_view()) if output == "polars" else (pa.large_string(),)
-        return column if getattr(column, "type", None) in usable else None
+    def as_output(self, wanted: Input, output: str) -> Stored | None:
+        """A column of text or times, if it is stored as that output would be, and so can pass through unread."""
+        column = self.column(wanted.name) if wanted.name in self.position else None
+        stored_as = getattr(column, "type", None)
+        is_view = output == "polars" and wanted.type is Type.TEXT and stored_as == pa.string_view()
+        return column if is_view or (wanted.type in _OUTPUT_TYPES and stored_as == _OUTPUT_TYPES[wanted.type]) else None
 
     def attach(self, name: str, vector: Any) -> None:
         """Adds a column beside the table, such as the target."""
@@ -158,7 +160,7 @@ def typed(values: Plain, type: Type | None) -> Any:
     """An engine's values as the Arrow array that users see. A category shows as its code."""
     array = as_arrow(values)
     if type in TEMPORAL:
-        return array.cast(pa.int64(), safe=False).cast(pa.timestamp("us", "UTC" if type is Type.INSTANT else None))
+        return array.cast(pa.int64(), safe=False).cast(_OUTPUT_TYPES[type])
     return array
 
 

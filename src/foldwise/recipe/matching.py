@@ -87,8 +87,13 @@ def _matches(node: Expr) -> Iterator[tuple[int, Expr, Plain]]:
             yield position, key, pc.unique(levels) if len(node.args) > 1 and key.type is Type.TEXT else levels
     elif node.op == "equal" and node.args[0].type is Type.TEXT:
         for position, other in enumerate(reversed(node.args)):
-            if other.op == "literal":
+            if other.op == "literal" and not _is_blank_test(node.args[position], other):
                 yield position, node.args[position], pa.array([other.params["value"]], TEXT)
+
+
+def _is_blank_test(text: Expr, constant: Expr) -> bool:
+    """Whether comparing them only asks if a text is blank, as parsing dates does. That needs no list of levels."""
+    return text.op == "strip" and constant.params["value"] == ""
 
 
 def _origins(key: Expr, is_joined: bool = False) -> Iterator[tuple[Expr, bool]]:
