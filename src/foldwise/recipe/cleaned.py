@@ -4,8 +4,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from foldwise.engines.sources import open_source
+from foldwise.program.builders import from_input
+from foldwise.program.names import portable
 from foldwise.program.polars_columns import holds_text
-from foldwise.recipe.recipe import Recipe
+from foldwise.program.program import Program
+from foldwise.program.roles import Roles
+from foldwise.program.scope import State
+from foldwise.recipe.planner import Planner
 from foldwise.steps.cleaning.clean import Clean, Marker
 
 
@@ -17,7 +23,7 @@ def cleaned(frame: pl.DataFrame, missing: Sequence[Marker] = (), columns: Sequen
     if frame.is_empty() or not (texts or others):
         return frame
     given = [*texts, *others]
-    results = Recipe([Clean(missing=list(missing))], output="polars").fit_transform(pl.DataFrame(given))
+    results = _fit_transform(Clean(missing=list(missing)), pl.DataFrame(given))
     changed = []
     for column, result in zip(given, results, strict=True):
         if not holds_text(column):
@@ -25,3 +31,13 @@ def cleaned(frame: pl.DataFrame, missing: Sequence[Marker] = (), columns: Sequen
         elif not result.equals(column.cast(pl.String)):
             changed.append(result.alias(column.name))
     return frame.with_columns(changed)
+
+
+def _fit_transform(step: Clean, frame: pl.DataFrame) -> pl.DataFrame:
+    """What a recipe of this one step would give. `foldwise audit` need not then import scikit-learn for `Recipe`."""
+    source = open_source(frame, {})
+    columns = {column.name: from_input(column) for column in source.inputs()}
+    state = Planner(source).fit([step], State(Roles(), {}, columns, {}))
+    return source.run(
+        Program.of(dict(zip(portable(state.features), state.features.values(), strict=True))), "polars", []
+    )

@@ -7,11 +7,12 @@ import polars as pl
 
 from foldwise.audit.findings import Audit
 from foldwise.audit.table import audit
+from foldwise.io import Spelling
 from foldwise.io.conditions import rows_meeting
 from foldwise.program.polars_columns import without
 from foldwise.workflow.arguments import column_for, columns_for
 from foldwise.workflow.options import AuditOptions, FitOptions, changed
-from foldwise.workflow.reading import read_input, read_test
+from foldwise.workflow.reading import cleaned_table, read_input, read_test
 
 
 def audit_table(options: AuditOptions) -> Audit:
@@ -25,6 +26,7 @@ def audit_table(options: AuditOptions) -> Audit:
     roles = {role: name and column_for(role, name, frame.columns) for role, name in given.items()}
     if options.test is not None:
         test = read_test(options.test, without(frame, {target}), table.spelling, options.for_reader(), target)
+    frame, test = _cleaned_together(frame, test, table.spelling)
     if options.where:
         frame = frame.filter(rows_meeting(options.where, frame))
     dropped = columns_for("drop", options.drop, frame.columns)
@@ -37,12 +39,23 @@ def _audit_with_tables(options: AuditOptions) -> Audit:
     from foldwise.workflow.table_files import with_tables_listed
 
     dataset = read_dataset(with_tables_listed(FitOptions(**changed(options))))
-    frame, recipe = dataset.frame, dataset.roles
+    (frame, test), recipe = _cleaned_together(dataset.frame, dataset.test, dataset.spelling), dataset.roles
     if options.where:
         frame = frame.filter(rows_meeting(options.where, frame))
     roles = {"time": recipe.time, "group": recipe.group, "id": recipe.id}
     related = {"tables": recipe.tables, "links": recipe.links or {}}
-    return audit_rows(frame, dataset.target, dataset.test, dataset.dropped, roles, _task(options), **related)
+    return audit_rows(frame, dataset.target, test, dataset.dropped, roles, _task(options), **related)
+
+
+def _cleaned_together(
+    frame: pl.DataFrame, test: pl.DataFrame | None, spelling: Spelling
+) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The tables as a model will see them: "NA" is missing and no class, and both spell each level alike."""
+    if test is None:
+        return cleaned_table(frame, spelling), None
+    test = without(test, set(test.columns).difference(frame.columns))
+    both = cleaned_table(pl.concat([frame, test], how="diagonal_relaxed"), spelling)
+    return both[: frame.height], without(both[frame.height :], set(frame.columns).difference(test.columns))
 
 
 def _task(options: AuditOptions) -> str | None:

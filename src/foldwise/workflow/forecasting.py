@@ -105,9 +105,6 @@ def _check_options(options: ForecastOptions) -> None:
     if options.backtests is not None:
         check_whole("backtests", options.backtests, 1, _MOST_BACKTESTS)
     check_level(options.interval)
-    for name, choices in (("objective", ("absolute", "squared")), ("aggregate", (None, "sum", "mean"))):
-        if getattr(options, name) not in choices:
-            raise FoldwiseError(option(name) + f" is one of {listed(choices)}, not {getattr(options, name)!r}.")
     if options.future is not None and not options.known:
         raise FoldwiseError(
             option("future") + " gives columns that are known in advance. Name them in " + option("known") + "."

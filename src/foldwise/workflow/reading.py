@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from foldwise.engines.frames import to_polars
-from foldwise.io import ReadOptions, Spelling, files_of, is_database_url, read_like, read_with_spelling
+from foldwise.io import ReadOptions, Spelling, files_of, is_database_url, read_like, read_source
 from foldwise.io.paths import format_of
+from foldwise.recipe.cleaned import cleaned
 from foldwise.workflow.arguments import columns_for, is_file
 from foldwise.workflow.options import Data
 
@@ -23,7 +24,9 @@ class InputTable:
 def read_input(data: Data, options: ReadOptions, target: str | None = None) -> InputTable:
     """The whole table. A frame keeps its types."""
     if is_file(data):
-        return InputTable(*read_with_spelling(data, options), [])
+        table = read_source(data, options)
+        table.log_left_out()
+        return InputTable(table.frame, table.spelling, table.notes)
     frame = to_polars(data, target)
     verbatim = columns_for("text", options.text, frame.columns)
     return InputTable(frame, Spelling(markers=list(options.missing), verbatim=verbatim), [])
@@ -46,7 +49,6 @@ def is_database(data: Data) -> bool:
 
 def cleaned_table(frame: pl.DataFrame, spelling: Spelling) -> pl.DataFrame:
     """The frame as `Clean` leaves it, for what reads a table outside any model."""
-    from foldwise.recipe.cleaned import cleaned
 
     names = [name for name in frame.columns if name not in spelling.verbatim]
     return cleaned(frame, spelling.markers, names) if names else frame
