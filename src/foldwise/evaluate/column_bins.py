@@ -55,11 +55,9 @@ def _value_label(value: Any, type: Type, digits: int) -> str:
         return moment_at(value, type).isoformat(" ", "seconds").removesuffix(" 00:00:00")
     if type is Type.BOOLEAN:
         return label(bool(value))
-    return (
-        label(value)
-        if type is Type.TEXT or (value.is_integer() and abs(value) < 1e15)
-        else formatted(value, digits).replace(",", "")
-    )
+    if type is Type.TEXT or (value.is_integer() and abs(value) < 1e15):
+        return label(value)
+    return formatted(value, digits).replace(",", "")
 
 
 def _of_levels(value: Any, most: int) -> tuple[Positions, list[str]]:

@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 # What the exponential of an effect is called under each link.
 RATIO_NAMES = {"logit": "odds_ratio", "softmax": "odds_ratio", "log": "ratio"}
 _QUANTILES = np.array([0.5, 0.05, 0.25, 0.75, 0.95])  # the reference comes first
-_MOST_LEVELS = 8
+_MOST_LEVELS = 8  # of a column that get an effect
 _PLOTTED = 6  # charts
-_LEAST_SHARE = 0.005
-_AVERAGED_ROWS = 1_000
+_LEAST_SHARE = 0.005  # of the rows, that such a level must have
+_AVERAGED_ROWS = 1_000  # over which an effect is averaged
 _SUMMARY = "How the score moves from each column's usual value, on average, with the other columns held fixed."
 
 
@@ -67,12 +67,12 @@ def effects_of(model: Model, frame: pl.DataFrame) -> Effects:
     keys = {model.recipe.time, *(name for x in walk(program.outputs) if _reads_history(x) for name in x.sources)}
     found = []
     for column in program.inputs:
-        values = _usual_values(
-            batch.kept(from_input(column)), column.type is not Type.TEXT and column.name not in codes
-        )
+        is_ordered = column.type is not Type.TEXT and column.name not in codes
+        values = _usual_values(batch.kept(from_input(column)), is_ordered)
         if len(values) < 2 or column.name in keys:
             continue
-        (reference, *labels), (base, *shifts) = value_labels(values, column.type), _shifts(perturbed, column, values)
+        reference, *labels = value_labels(values, column.type)
+        base, *shifts = _shifts(perturbed, column, values)
         by_class = np.column_stack([(shift - base).mean(axis=0) for shift in shifts]).round(12).tolist()
         for of_class, effects, influence in zip(classes, by_class, base.std(axis=0), strict=True):
             rows = [(*of_class, column.name, x, reference, effect) for x, effect in zip(labels, effects, strict=True)]
@@ -103,6 +103,7 @@ def _shifts(perturbed: PerturbedRows, column: Input, values: list[Any]) -> list[
 
 
 def _usual_values(value: Value, is_ordered: bool) -> list[Any]:
+    """The reference and then the values to set against it: the commonest levels, or some quantiles and any null."""
     coded = encode(value)
     counts = np.bincount(coded.codes, minlength=len(coded.levels))
     common = commonest(counts, _MOST_LEVELS)

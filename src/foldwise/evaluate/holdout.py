@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import json
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldwise.engines.entry import read_numbers, read_times
 from foldwise.engines.frames import named_if_column, to_polars, to_series
 from foldwise.errors import FoldwiseError, listed, option
 from foldwise.evaluate.coverage import coverage_summary, interval_scores
@@ -20,23 +18,21 @@ from foldwise.evaluate.folds import as_model
 from foldwise.evaluate.metrics import metric_for
 from foldwise.evaluate.predicted_rows import PredictedRows, bootstrap_scores
 from foldwise.evaluate.result import Result, with_error
-from foldwise.evaluate.row_keys import Mask, RowKeys, distinct_keys, row_hashes
+from foldwise.evaluate.row_keys import Mask, RowKeys, row_hashes
+from foldwise.evaluate.row_locking import RowLocker, short_digest
 from foldwise.evaluate.validation import check_scorable
+from foldwise.io.conditions import rows_meeting
 from foldwise.models.examples import column_of, hidden_copies
 from foldwise.models.model import Model
-from foldwise.models.splitter import Splitter, splitter
+from foldwise.models.splitter import splitter
 from foldwise.program.code import as_code
-from foldwise.program.date_formats import ISO
 from foldwise.program.names import unused
-from foldwise.program.operations import Type
 from foldwise.program.polars_columns import without
-from foldwise.program.values import Positions, label
+from foldwise.program.values import Positions
 from foldwise.recipe.recipe import Recipe
 
-_LEEWAY = 0.5  # how far the locked share of few rows or groups may stray from the one asked for
-_FINGERPRINT_ROWS = 8  # so few that appended rows seldom displace one
 _SHARED_TOLERANCE = 0.01  # the share of test rows that may be in the training table beyond chance
-_CHANCE_DEVIATIONS = 4
+_CHANCE_DEVIATIONS = 4  # standard errors within which their share counts as chance
 
 
 class AlreadySpent(FoldwiseError):
@@ -65,7 +61,7 @@ class Holdout:
         share: About how much to lock away.
         test: A table of test rows, with its own column y, in place of a split. It may not repeat the rows of X.
         test_from: The first time of the test rows.
-        where: A Polars condition for the rows to use, applied after the split.
+        where: A Polars expression or a SQL condition for the rows to use, applied after the split.
         by: The columns whose values identify a row. By default the id, or else all but y.
         spent: The `spent` of an earlier holdout of the same rows.
 
@@ -76,6 +72,8 @@ class Holdout:
         ('auc', False)
     """
 
+    _locker_class: type[RowLocker] = RowLocker
+
     def __init__(
         self,
         X: Any,
@@ -85,8 +83,8 @@ class Holdout:
         share: float = 0.2,
         test: Any = None,
         test_from: date | str | float | None = None,
-        where: pl.Expr | None = None,
-        by: Sequence[str] | None = None,
+        where: pl.Expr | str | None = None,
+        by: str | Sequence[str] | None = None,
         spent: Iterable[str] = (),
     ) -> None:
         y = named_if_column(X, y)
@@ -102,24 +100,19 @@ class Holdout:
                 raise FoldwiseError("Give a test table or the time that the test rows start, not both.")
             test = pl.DataFrame([column_of(to_polars(test, y), name, "the test table") for name in frame.columns])
             frame = pl.concat([frame, test], how="vertical_relaxed")
-        labels = column_of(frame, self.y, "the target")
-        self.by = [name for name in by or frame.columns if name != self.y]
-        hashes = self._row_hashes(frame, None if by else splitting.id)
-        # A different number for each row of the table. Sorted by these, a table's rows come in one order.
-        tie_break = row_hashes(labels.to_frame() if by or not splitting.id else frame)
-        self.keys = distinct_keys(hashes, tie_break)
-        # Copies are sought in this order, and follow the first. Low bits say nothing of the side, as high ones do.
-        self._order = np.lexsort((tie_break, hashes, hashes.astype(np.uint32)))
+        locker = self._locker_class(frame, self.y, splitting, [by] if isinstance(by, str) else by)
+        self.by, self.keys = locker.by, locker.keys
+
         self.copied = 0  # how many rows of a test table are copies of training rows
         if test is None:
-            train, locked = self._split(frame, splitting, share, test_from)
+            train, locked = locker.split(share, test_from)
         else:
             locked = np.arange(frame.height) >= given_rows
             train = ~locked
             _check_apart(row_hashes(pl.DataFrame([x for x in frame if x.name != splitting.id])), locked)
             if splitting.time is None:
                 self.copied = _check_apart(splitting.copies(frame, self.y), locked)
-        self.fingerprint = self._fingerprint(labels, locked)  # names these test rows in a record of what they scored
+        self.fingerprint = locker.fingerprint(locked)  # names these test rows in a record of what they scored
         self.digest = hashlib.sha256(np.sort(self.keys[train]).tobytes()).hexdigest()[:16]  # of this exact split
         used = np.ones(frame.height, bool) if where is None else _matching(frame, where)
         self.rows = np.flatnonzero(train & used)  # where each row of X stood in the table
@@ -132,7 +125,7 @@ class Holdout:
     @property
     def test_inputs(self) -> pl.DataFrame:
         """The locked rows without their labels."""
-        return pl.DataFrame([column for column in self._test if column.name != self.y])
+        return without(self._test, {self.y})
 
     def __repr__(self) -> str:
         state = f"have scored {len(self.spent)} candidate(s)" if self.spent else "are unspent"
@@ -189,6 +182,7 @@ class Holdout:
             )
 
     def _identity(self, model: Model) -> str:
+        """A digest of the candidate and its training rows, which is its entry in `spent`."""
         recipe = copy.copy(model.recipe)
         recipe.tables = recipe.task = None
         options = [model.default or model.estimator, model.positive, model.target_transform, model.threshold]
@@ -196,64 +190,7 @@ class Holdout:
             options += [model.estimate_mean, model.baseline, model.scale]
         if model.monotone:
             options.append(model.monotone)
-        return _digest([as_code([recipe, *options]), *sorted(self.X.columns), str(self.X.height)])
-
-    def _row_hashes(self, frame: pl.DataFrame, id: str | None) -> RowKeys:
-        """A hash of each row's id, or where it has none, of its values."""
-        ids = None if id is None else column_of(frame, id, "id")
-        if ids is not None and not ids.has_nulls():
-            return row_hashes(ids.to_frame())
-        values = row_hashes(pl.DataFrame([column_of(frame, name, "by") for name in self.by], height=frame.height))
-        return values if ids is None else np.where(ids.is_null().to_numpy(), values, row_hashes(ids.to_frame()))
-
-    def _split(self, frame: pl.DataFrame, roles: Splitter, share: float, test_from: Any) -> tuple[Mask, Mask]:
-        """Which rows train and which are locked. Rows that would tie the two together are neither."""
-        if not 0 < share <= 0.5:
-            raise FoldwiseError(f"The share of test rows must be above 0 and at most 0.5, not {share}.")
-        if roles.time is None:
-            if test_from is not None:
-                raise FoldwiseError("Testing from a date needs a time column.")
-            locked = self._draw(frame, roles, share)
-            return ~locked, locked
-        times, known = roles.times(frame)
-        is_number = frame[roles.time].dtype.is_numeric()
-        start = np.quantile(times, 1 - share, method="higher") if test_from is None else _time(test_from, is_number)
-        train, locked = known < start, times >= start
-        if roles.group is not None:
-            # A group with rows on both sides gives up one side. Half and half keeps the sides in proportion.
-            groups = roles.units(frame)
-            locked &= self._draw(frame, roles, 0.5) | ~np.isin(groups, groups[train])
-            train &= ~np.isin(groups, groups[locked])
-        if not (train.any() and locked.any()):
-            raise FoldwiseError(
-                f"Splitting by {roles.time!r} leaves {train.sum():,} rows to train and {locked.sum():,} to test."
-            )
-        return train, locked
-
-    def _draw(self, frame: pl.DataFrame, roles: Splitter, share: float) -> Mask:
-        """The rows of about this share of the units: of the groups, or the ids, or else a row and its copies."""
-        ordered = frame[self._order]
-        units = np.empty(frame.height, np.intp)
-        units[self._order] = roles.units(ordered) if roles.time else roles.units_with_copies(ordered, self.y)
-        if (count := units.max(initial=-1) + 1) < 2:
-            raise FoldwiseError(f"There are {roles.counted(units)}, too few to lock any away for a test.")
-        keys = self.keys
-        if (role := roles.group or roles.id) is not None:
-            names = frame[role]
-            keys = np.where(names.is_null().to_numpy() & (roles.group is None), keys, row_hashes(names.to_frame()))
-        firsts = self._order[np.unique(units[self._order], return_index=True)[1]]
-        draws = keys[firsts] / 2.0**64
-        # Each unit's own draw decides, so no other row can move it, unless few units would give a lopsided split.
-        least = max(int(np.ceil(count * share * (1 - _LEEWAY))), 1)
-        most = max(int(count * share * (1 + _LEEWAY)), least)
-        last = int(np.clip((draws < share).sum(), least, most)) - 1
-        return draws[units] <= np.partition(draws, last)[last]
-
-    def _fingerprint(self, labels: pl.Series, locked: Mask) -> str:
-        """A digest of the locked rows with the lowest keys, which stays as the table grows or is sorted."""
-        rows = np.flatnonzero(locked)
-        rows = rows[np.argsort(self.keys[rows])[:_FINGERPRINT_ROWS]]
-        return _digest([self.y, *map(str, self.keys[rows]), *map(label, labels.gather(rows))])
+        return short_digest([as_code([recipe, *options]), *sorted(self.X.columns), str(self.X.height)])
 
 
 def _check_apart(hashes: RowKeys | Positions, locked: Mask) -> int:
@@ -280,28 +217,15 @@ def _without_target(frame: pl.DataFrame, labels: pl.Series) -> pl.DataFrame:
 
 
 def _model_of(candidate: Any) -> Model:
-    """Also takes an entry of a comparison."""
+    """A candidate as a model. It may also be an entry of a comparison."""
     return as_model(getattr(candidate, "model", candidate))
 
 
-def _time(moment: Any, is_number: bool) -> float:
-    text = pl.Series([str(moment)]).to_arrow()
-    readings = (
-        [read_numbers(text)] if is_number else [read_times(text, ISO, type) for type in (Type.TIME, Type.INSTANT)]
-    )
-    if np.isnan(time := np.fmax.reduce(np.concatenate(readings))):
-        raise FoldwiseError(
-            f"The test rows' start should be {'a number' if is_number else 'like 2024-11-01'}, not {moment!r}."
-        )
-    return float(time)
-
-
-def _matching(frame: pl.DataFrame, where: pl.Expr) -> Any:
-    matches = frame.with_row_index("\x00").filter(where)["\x00"].to_numpy()
-    if not len(matches):
+def _matching(frame: pl.DataFrame, where: pl.Expr | str) -> Mask:
+    """Whether each row meets a condition."""
+    if isinstance(where, str):
+        return rows_meeting(where, frame).to_numpy()
+    matches = frame.with_columns(where.alias("\x00"))["\x00"].fill_null(False)
+    if matches.dtype != pl.Boolean or not matches.any():
         raise FoldwiseError("No row meets the condition.")
-    return np.bincount(matches, minlength=frame.height) > 0
-
-
-def _digest(parts: Iterable[str]) -> str:
-    return hashlib.sha256(json.dumps(list(parts)).encode()).hexdigest()[:16]
+    return matches.to_numpy()

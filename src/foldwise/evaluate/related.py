@@ -13,9 +13,10 @@ from foldwise.program.row_samples import random_rows
 from foldwise.program.values import Floats
 
 _RELATED = 0.9  # the least association between every two members of a group
-_ROWS = 2_000
+_ROWS = 2_000  # on which it is measured
 _LEAST_ROWS = 30  # in fewer, any two columns may look alike
-_RANGES, _LEVELS = 64, 30
+_RANGES = 64  # into which a column of numbers is cut
+_LEVELS = 30  # of a column of text, that get a bin of their own
 
 
 def related_columns(frame: pl.DataFrame, names: Sequence[str]) -> list[list[str]]:
@@ -35,7 +36,7 @@ def related_columns(frame: pl.DataFrame, names: Sequence[str]) -> list[list[str]
 
 
 def _rank_correlation(bins: Sequence[ColumnBins]) -> Floats:
-    """Its magnitude, with nulls in the middle."""
+    """The size of each pair of columns' rank correlation, with nulls ranked in the middle."""
     ranks = np.zeros((len(bins), len(bins[0].codes)))
     for row, found in zip(ranks, bins, strict=True):
         counts = found.sums()[:-1]

@@ -20,6 +20,7 @@ from foldwise.models.info import ModelInfo, period_text, time_column, times_in
 from foldwise.models.model import Model
 from foldwise.models.monitoring import holds_training_rows
 from foldwise.models.splitter import splitter
+from foldwise.program.polars_columns import holds_text
 from foldwise.program.row_samples import random_rows
 from foldwise.program.spellings import Spellings
 from foldwise.program.target import Target
@@ -113,10 +114,7 @@ def score(
     rows = found[0].examples.frame
     if len(found[-1].examples) != rows.height:
         raise FoldwiseError("The two models have different exposures, so they cannot score the same rows.")
-    grouping = splitter(model.recipe)
-    units: Positions = np.arange(rows.height)
-    if (unit := grouping.group or grouping.id) in rows.columns and rows[str(unit)].n_unique() > 1:
-        units = grouping.units(rows)
+    units = _resampled_units(model, rows)
     overall = _estimates(found, chosen, units)
     if np.isnan(overall["score"] + overall["error"]):
         cause = "rows, or too few of each class," if model.outcome.classes else "rows"
@@ -147,6 +145,15 @@ def score(
     return Score(summary, table, chosen.name, *figures, found[0].scores(), expected, paired, any(seen))
 
 
+def _resampled_units(model: Model, rows: pl.DataFrame) -> Positions:
+    """A number for each row, shared by those of one group or id, which the bootstrap draws together."""
+    roles = splitter(model.recipe)
+    name = roles.group or roles.id
+    if name is not None and name in rows.columns and rows[name].n_unique() > 1:
+        return roles.units(rows)
+    return np.arange(rows.height)
+
+
 def _recorded_metric(info: ModelInfo | None) -> str | None:
     """The metric of the model's own score, unless it was a function of the user's, which no file holds."""
     return info.metric if info and info.metric in {*METRICS, *get_scorer_names()} else None
@@ -175,10 +182,10 @@ def _labelled(model: Model, X: Any, y: Any) -> tuple[pl.DataFrame, Any]:
     if (y := model.recipe.fitted_.target if y is None else y) is None:
         raise FoldwiseError("The model was given its labels as a vector. Name their column with " + option("y") + ".")
     frame = to_polars(X, y)
-    if not (isinstance(y, str) and model.outcome.classes and column_of(frame, y, "the target").dtype == pl.String):
+    if not (isinstance(y, str) and model.outcome.classes and holds_text(column_of(frame, y, "the target"))):
         return frame, y
     classes = model.outcome.labels
-    labels = pl.Series(y, Spellings(pa.array(classes, TEXT)).respell(frame[y].to_arrow().cast(TEXT)))
+    labels = pl.Series(y, Spellings(pa.array(classes, TEXT)).respell(frame[y].cast(pl.String).to_arrow().cast(TEXT)))
     markers = missing_words(classes, has_nulls=False, stated=()).difference(classes)
     return frame.with_columns(labels.replace(dict.fromkeys(markers))), y
 
@@ -195,6 +202,7 @@ def _periods(model: Model, rows: pl.DataFrame, time: str | None, every: Every | 
 def _by_period(
     model: Model, found: list[PredictedRows], metric: Metric, units: Positions, starts: pl.Series
 ) -> pl.DataFrame:
+    """A row for each period, with its score, its error, and the mean label and prediction."""
     examples, table = found[0].examples, []
     means = {}
     if examples.outcome.task != "multiclass":
@@ -238,9 +246,8 @@ def _verdict(difference: float, error: float, metric: Metric) -> str:
 def _seen_in_training(name: str, model: Model, found: PredictedRows) -> str:
     """A sentence if the model has met these rows, or rows of their time."""
     rows, info = found.examples.frame, getattr(model, "info_", None)
-    if holds_training_rows(
-        model, found.values[:, : len(model.outcome.classes)] if found.values.ndim > 1 else found.values
-    ):
+    own_classes = found.values[:, : len(model.outcome.classes)] if model.outcome.classes else found.values
+    if holds_training_rows(model, own_classes):
         return f"The rows include those that {name} was trained on, so its score is optimistic."
     if not (info and info.period and model.recipe.time in rows.columns):
         return ""

@@ -1,15 +1,12 @@
 """Run folders of release 0.1, which saved their options in groups and locked rows by position."""
 
-import hashlib
-import json
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from foldwise.evaluate.holdout import Holdout
 from foldwise.evaluate.row_keys import Mask
-from foldwise.models.splitter import Splitter
+from foldwise.evaluate.row_locking import RowLocker, short_digest
 from foldwise.program.values import label
 
 _SEED = 20_240_229
@@ -25,13 +22,18 @@ def upgraded_settings(saved: dict[str, Any]) -> dict[str, Any]:
     return {"options": {"data": saved["data"], **options}, "locked_by_position": True, **kept}
 
 
-class PositionHoldout(Holdout):
-    """Locks the very rows that release 0.1 did: it shuffled the rows or groups, and took every so many."""
+class _PositionLocker(RowLocker):
+    """Shuffles the rows or groups, and locks every so many."""
 
-    def _draw(self, frame: pl.DataFrame, roles: Splitter, share: float) -> Mask:
-        units = roles.units(frame)
+    def draw(self, share: float) -> Mask:
+        units = self.roles.units(self.frame)
         return (np.random.default_rng(_SEED).permutation(units.max() + 1) % round(1 / share) == 0)[units]
 
-    def _fingerprint(self, labels: pl.Series, locked: Mask) -> str:
-        texts = [label(value) for value in labels.filter(locked)]
-        return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
+    def fingerprint(self, locked: Mask) -> str:
+        return short_digest(map(label, self.labels.filter(locked)))
+
+
+class PositionHoldout(Holdout):
+    """Locks the very rows that release 0.1 did."""
+
+    _locker_class = _PositionLocker
