@@ -42,6 +42,11 @@ def stored(vector: Any) -> Stored:
     array = vector if isinstance(vector, np.ma.MaskedArray) else np.asarray(vector)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
+    if array.ndim == 0:
+        raise FoldwiseError(
+            f"Expected one value for each row, got a single {type(vector).__name__}. "
+            "A table of one row is a list of one dict, and predict_one and transform_one take the dict itself."
+        )
     if array.ndim != 1:
         raise FoldwiseError(f"Expected one value for each row, got an array of shape {array.shape}.")
     return from_objects(array.tolist()) if isinstance(array, np.ma.MaskedArray) else from_numpy(array)

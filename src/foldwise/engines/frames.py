@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,8 @@ def open_frame(table: Any, array_names: Sequence[str] | None = None) -> Frame:
         raise FoldwiseError("A sparse matrix is not supported as input. Pass a data frame, or call .toarray().")
     if isinstance(table, Mapping):
         return _Columns(table)
+    if isinstance(table, str | PathLike):
+        raise FoldwiseError("Expected a data frame, not a path. Read the file first, with fw.read.")
     if type(table).__module__.startswith("pyspark"):
         raise FoldwiseError("This needs rows in memory, not on Spark. Pass a sample, as in frame.limit(n).toArrow().")
     array = table if isinstance(table, np.ma.MaskedArray) else np.asarray(table)

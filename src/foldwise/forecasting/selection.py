@@ -17,6 +17,7 @@ from foldwise.forecasting.training import (
     is_non_negative,
     simple_forecasts,
 )
+from foldwise.models.intervals import least_held_out
 from foldwise.models.outputs import beside
 from foldwise.program.row_samples import random_rows
 from foldwise.program.values import Floats
@@ -89,8 +90,7 @@ def choose_forecaster(
     else:
         design = replace(design, baseline=name, static=(), observed=(), keys=(), calendar=False)
         model = trainer.fit_baseline(panel, design)
-    least_errors = round(2 / (1 - interval)) - 1  # for a conformal quantile to exist in each tail
-    if min(rows.height, _INTERVAL_ROWS) >= least_errors:
+    if min(rows.height, _INTERVAL_ROWS) >= least_held_out(interval):
         model.interval = interval
         sample = random_rows(rows.height, _INTERVAL_ROWS, seed)
         model.calibrate(rows[sample], panel.target, predictions[name][sample])

@@ -13,7 +13,7 @@ from foldwise.errors import FoldwiseError, option
 from foldwise.models.boosting.estimators import BoostedTreesRegressor
 from foldwise.models.examples import Examples
 from foldwise.models.given import numbered
-from foldwise.models.intervals import Intervals
+from foldwise.models.intervals import Intervals, least_held_out
 from foldwise.models.predicting import PredictingPipeline
 from foldwise.models.splitter import splitter
 from foldwise.program.expression import Expr
@@ -23,11 +23,12 @@ from foldwise.program.values import Floats, Positions
 from foldwise.recipe.fitted import Fitted
 
 _MAX_ROWS = 30_000  # they measure coverage to within half a point
-_MAX_FEATURES = 60
+_MAX_FEATURES = 60  # that the spread's trees read
 _MOST_IMPROVEMENT = 0.04  # the share by which errors fall when a model that overfits gets its last fifth of the rows
-_PARTS = 4
+_PARTS = 4  # folds over which those trees are cross-fitted
 _LEAST_ROWS = 90  # with fewer, every interval has one width
 _LEAST_ERROR = 0.02  # as a share of the mean error, so that no interval shrinks to nothing
+# There is a tree for each so many rows, within these limits.
 _ROWS_A_TREE = 25
 _TREE_COUNTS = (15, 60)
 
@@ -56,7 +57,7 @@ def intervals_from(
         units: Rows that share a number are not independent, as those of one group are not.
         matrix: Each row's prediction, followed by the values of `features`.
     """
-    if len(errors) < (least := round(2 / (1 - level)) - 1):
+    if len(errors) < (least := least_held_out(level)):
         raise FoldwiseError(
             option("interval", level) + f" needs {least} held-out rows or more, and there are {len(errors)}."
         )

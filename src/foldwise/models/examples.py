@@ -81,8 +81,10 @@ class Examples:
             frame, labels = frame[rows], labels[rows]
         given = None if isinstance(X, pl.DataFrame | pl.LazyFrame) else open_frame(X)
         if outcome is None:
-            column = stored(y) if not isinstance(y, str) else given.column(y) if given else None
-            is_categorical = column is not None and declared_levels(column) is not None
+            if isinstance(y, str):
+                is_categorical = given is not None and declared_levels(given.column(y)) is not None
+            else:
+                is_categorical = declared_levels(stored(y)) is not None
             outcome = Target.of(labels, task, positive, transform, has_classes or is_categorical, objective, exposure)
         if new_classes and outcome.task == "multiclass":
             outcome = replace(outcome, classes=tuple(dict.fromkeys([*outcome.classes, *labels.unique().sort()])))
@@ -181,8 +183,10 @@ def _row_weights(frame: pl.DataFrame, rows: Positions, column: str | None, vecto
         return None
     weights = np.ones(len(rows))
     for factor in factors:
-        values = factor.cast(pl.Float64).to_numpy()[rows] if factor.dtype.is_numeric() else np.array([np.nan])
-        if not (np.isfinite(values).all() and values.min() >= 0 and (weights := weights * values).any()):
+        is_number = factor.dtype.is_numeric() or factor.dtype == pl.Boolean
+        values = factor.cast(pl.Float64).to_numpy()[rows] if is_number else np.array([np.nan])
+        weights = weights * values
+        if not (np.isfinite(values).all() and values.min() >= 0 and weights.any()):
             raise FoldwiseError(
                 f"Column {factor.name!r}: each weight must be a number that is not negative, and not all can be zero."
             )

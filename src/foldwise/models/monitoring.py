@@ -1,5 +1,6 @@
 """What a model keeps from its training rows, so that `check` can tell how later rows differ."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from foldwise.models.model import Model
 
 _SAMPLE_ROWS = 2_000  # gives a share to within 0.01, and costs a slow estimator little
-_MOST_WATCHED = 500
+_MOST_WATCHED = 500  # computed values that get a profile
 _PROBES = 64  # training rows whose predictions are kept
 # What is learned for each of more levels than this fits the training rows better than any others.
 _FEW_LEVELS = 50
@@ -44,7 +45,7 @@ def record_training(model: "Model", examples: Examples) -> None:
         watched = list(by_name.items())[:_MOST_WATCHED]
         computed = tuple(Profile.of(Input(name, _type_of(x)), batch, False, x) for name, x in watched)
         predicted = model.predict_raw(sample).reshape(sample.height, -1)
-        sums, probes = prediction_sums(predicted), predicted[:: -(-sample.height // _PROBES), -1].copy()
+        sums, probes = prediction_sums(predicted), predicted[:: math.ceil(sample.height / _PROBES), -1].copy()
     info = training_info(recipe, model.estimator, examples.frame)
     # Past `__setattr__`, which would throw away the predictor that has just been built.
     model.__dict__.update(profile_=profiles, feature_profile_=computed, info_=info)

@@ -1,4 +1,4 @@
-"""The half of `Model` that predicts. It runs one Program, which `predictor` builds from the fitted parts."""
+"""The half of `Model` that predicts. It runs one Program, which `compiling.py` builds from the fitted parts."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -18,18 +18,16 @@ from foldwise.errors import FoldwiseError
 from foldwise.models import outputs, pipelines
 from foldwise.models.availability import only_if
 from foldwise.models.calibration import Recalibration
+from foldwise.models.compiling import predictor_of
 from foldwise.models.given import numbered
 from foldwise.models.info import ModelInfo
 from foldwise.models.intervals import Intervals
-from foldwise.models.linear import Linear, is_linear
+from foldwise.models.linear import Linear
 from foldwise.models.opaque import Opaque, refuse_nulls
 from foldwise.models.outputs import beside, streamed
-from foldwise.models.predictor import Predictor, Stage
-from foldwise.models.trees import Trees
-from foldwise.program.builders import from_input
+from foldwise.models.predictor import Predictor
 from foldwise.program.expression import Expr
-from foldwise.program.program import Program
-from foldwise.program.target import Target, TargetTransform, checked_exposure, infer_task
+from foldwise.program.target import Target, TargetTransform, infer_task
 from foldwise.program.values import Floats
 from foldwise.recipe.recipe import Recipe
 
@@ -164,45 +162,7 @@ class PredictingPipeline(Pipeline):
         """The Program from the raw columns to the predictions."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This Model is not fitted yet. Call fit first.")
-        recipe, estimator, target = self.recipe, pipelines.last_stage(self.steps), self.outcome
-        features = pipelines.features_seen(recipe, estimator)
-        stage, positions = self._stage(estimator, features)
-        exposures = [from_input(column) for column in recipe.fitted_.inputs if column.name == target.exposure]
-        is_own = bool(self.default) or hasattr(estimator, "as_stage")
-        is_floored = is_own and target.non_negative if self.non_negative is None else self.non_negative
-        own_columns = estimator.added_columns(features) if hasattr(estimator, "added_columns") else {}
-        return Predictor(
-            features,
-            stage,
-            target,
-            positions,
-            self.threshold,
-            recipe.tables_,
-            baseline=self.baseline,
-            scale=self.scale,
-            exposure=checked_exposure(*exposures) if exposures else None,
-            non_negative=is_floored,
-            mean_ratio=math.prod(self.mean_ratios_),
-            calibration=self.calibration_,
-            intervals=self.intervals_,
-            added={**own_columns, **(self.added_columns_ or {})},
-        ).simplified()
-
-    def _stage(self, estimator: Any, features: Program) -> tuple[Stage, list[int]]:
-        """The estimator as expressions, and the position among the target's classes of each one that it knows."""
-        target, trees = self.outcome, getattr(self, "trees_", None)
-        labels = getattr(self, "labels_", range(len(target.classes)) if hasattr(self, "outcome_") else target.classes)
-        classes = trees.classes if trees else classes_of(estimator, labels)
-        positions = [list(labels).index(label) for label in classes]
-        if hasattr(estimator, "as_stage"):
-            return estimator.as_stage(features), positions
-        if is_linear(estimator) and features.numeric:
-            return Linear.of(estimator), positions
-        layout = getattr(self, "layout_", None) or pipelines.layout_seen(self.recipe, estimator, features)
-        opaque = Opaque(estimator, layout, classes)
-        if not hasattr(self, "trees_"):
-            trees = Trees.of(opaque, features)
-        return trees or opaque, positions
+        return predictor_of(self)
 
     def _predictor_for(self, X: Any) -> Predictor:
         """An opaque estimator in a pipeline that scikit-learn fitted gets the kind of frame that came in."""
@@ -271,7 +231,10 @@ class PredictingPipeline(Pipeline):
         return "classifier" if has_classes else None
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self.recipe, "fitted_") and (hasattr(self, "outcome_") or super().__sklearn_is_fitted__())
+        if not hasattr(self.recipe, "fitted_"):
+            return False
+        # A default model's last step is "passthrough" until it is fitted, so scikit-learn would ask only the recipe.
+        return hasattr(self, "outcome_") or (not self.default and super().__sklearn_is_fitted__())
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.__dict__.pop("predictor", None)
@@ -279,8 +242,3 @@ class PredictingPipeline(Pipeline):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "predictor"}
-
-
-def classes_of(estimator: Any, labels: Sequence[Any]) -> tuple[Any, ...]:
-    """The labels that a fitted estimator knows, in its own order."""
-    return tuple(np.asarray(getattr(estimator, "classes_", sorted(labels))).tolist()) if labels else ()

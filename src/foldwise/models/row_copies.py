@@ -13,24 +13,25 @@ from foldwise.program.values import Floats, Positions
 _LEAST_ROWS = 20
 _MOST_COLUMNS = 60  # more would add time, and no certainty
 _ID_SHARE = 0.98  # a column of ids has at least this many different values a row
-_SURPRISE = 4.0  # in nats: one row in about 50 has such a match by chance
+_EVIDENCE = 4.0  # in nats, beyond the log of the row count: one row in about 50 has such a match by chance
 _LEAST_AGREEMENT = 0.5  # of the labels of equal rows: 0 is chance, and 1 is always
 
 # Near-copies are first shown to exist by strict rules, on samples, and then gathered by the loosest that still hold.
 _SORTS_TO_SHOW = 6
 _SORTS_TO_GATHER = 24
-_NEAR_SURPRISE = 6.0  # there are more ways to be near than to be equal
+_NEAR_EVIDENCE = 6.0  # there are more ways to be near than to be equal
+# A pair's lead is how many times more similar its rows are to each other than to their usual neighbours.
 _STRICT_LEADS = (1.7, 2.1, 2.5)
 _LOOSE_LEADS = (1.15, 1.3, 1.5, *_STRICT_LEADS)
 _MOST_CHANGED = (0.25, 0.0)  # shares of its columns in which a near-copy may clearly differ
 _NEAR = 0.15  # the share of the rows that may lie between two values which do not clearly differ
-_NEAR_LABELS = 0.03
+_NEAR_LABELS = 0.03  # the same, for labels
 _LEAST_SHARE = 0.03  # any large table has a few rows that look like near-copies
 _LARGEST_SET = 0.1  # a larger share of the rows is a chain of neighbours
-_LEAST_NEAR_AGREEMENT = 0.7
+_LEAST_NEAR_AGREEMENT = 0.7  # of the labels of near-copies
 _LEAST_MIXING = 0.4  # how often the labels of neighbours differ, over how often those of any two rows do
 _SAMPLE_FACTOR = 25  # times the root of the row count: a sample in which every 1% of copies leaves about 3 pairs
-_SAMPLE_GROWTH = 4
+_SAMPLE_GROWTH = 4  # from one sample that shows near-copies to the next
 
 
 def copy_sets(frame: pl.DataFrame, labels: pl.Series | None = None) -> Positions:
@@ -47,7 +48,7 @@ def copy_sets(frame: pl.DataFrame, labels: pl.Series | None = None) -> Positions
     distinct = np.flatnonzero(equal == alone)
     sets = alone
     if len(distinct) < frame.height:
-        sets = np.where(_rarity(columns) >= np.log(frame.height) + _SURPRISE, equal, alone)
+        sets = np.where(_rarity(columns) >= np.log(frame.height) + _EVIDENCE, equal, alone)
     if labels is None:
         return sets
     if _agreement(sets, labels, np.random.default_rng(0).permutation(frame.height)) < _LEAST_AGREEMENT:
@@ -70,7 +71,7 @@ def _first_of_each(values: NDArray[np.integer]) -> Positions:
 
 
 def _rarity(columns: list[pl.Series]) -> Floats:
-    """The surprise, in nats, of a random row being equal to each row, if the columns were independent."""
+    """Minus the log of the chance that a random row equals each row, if the columns were independent."""
     counts = (x.rename("x").to_frame().select(pl.len().over("x")).to_series().to_numpy() for x in columns)
     return np.sum([column_weight(x) * np.log(len(x) / count) for x, count in zip(columns, counts, strict=True)], axis=0)
 
@@ -95,27 +96,25 @@ def _near_copies(columns: list[pl.Series], rows: Positions, labels: pl.Series) -
     while len(sample) < len(rows):
         sample = rows if 2 * size > len(rows) else rows[random_rows(len(rows), size)]
         ranked = RankedRows.of(columns, sample)
-        strict = _near_sets(ranked, labels.gather(sample), _SORTS_TO_SHOW, _STRICT_LEADS, _NEAR_SURPRISE)
+        strict = _near_sets(ranked, labels.gather(sample), _SORTS_TO_SHOW, _STRICT_LEADS, _NEAR_EVIDENCE)
         # A row's copy is in the sample only as often as any other row is.
         if strict is None or (np.bincount(strict)[strict] > 1).mean() < least_share * len(sample) / len(rows):
             return None
         size *= _SAMPLE_GROWTH
     loose = _near_sets(ranked, labels.gather(rows), _SORTS_TO_GATHER, _LOOSE_LEADS, 0.0)
-    return (
-        strict
-        if loose is None or strict is None
-        else joined(len(rows), np.tile(np.arange(len(rows)), 2), np.append(strict, loose))
-    )
+    if loose is None or strict is None:
+        return strict
+    return joined(len(rows), np.tile(np.arange(len(rows)), 2), np.append(strict, loose))
 
 
 def _near_sets(
-    rows: RankedRows, labels: pl.Series, sorts: int, leads: tuple[float, ...], surprise: float
+    rows: RankedRows, labels: pl.Series, sorts: int, leads: tuple[float, ...], evidence: float
 ) -> Positions | None:
     """Each row's first near-copy, by the first rule under which the sets are small and their labels agree."""
     neighbours, count = Neighbours.of(rows, sorts), len(labels)
     if _share_labels(neighbours.pairs[:, neighbours.lead < _STRICT_LEADS[0]], labels):
         return None  # labels cannot tell copies from mere neighbours
-    is_close = (neighbours.similarity >= np.log(count) + surprise) & (neighbours.lead >= min(leads))
+    is_close = (neighbours.similarity >= np.log(count) + evidence) & (neighbours.lead >= min(leads))
     pairs, lead = neighbours.pairs[:, is_close], neighbours.lead[is_close]
     changed = rows.changed_share(pairs[0], pairs[1], _NEAR)
     for most_changed in _MOST_CHANGED:

@@ -1,5 +1,6 @@
 """Cross-validation that matches a recipe's roles."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -62,6 +63,8 @@ class Splitter:
         """The positions of each split's training and test rows. `y` is a vector, or the name of a column of X."""
         if self.n_splits < 2:
             raise FoldwiseError(f"Cross-validation needs at least 2 splits, not {self.n_splits}.")
+        if groups is not None and self.group is None:
+            warnings.warn("This splitter ignores groups=. Name their column in the recipe's group=.", stacklevel=2)
         if self.time is None:
             folds = self._dealt(self.units_with_copies(X, y))
             return ((np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(self.n_splits))
@@ -94,7 +97,9 @@ class Splitter:
         """For each row, the position of the first row that it is a copy or near-copy of, or else its own."""
         frame = to_polars(X)
         target = y if isinstance(y, str) else None
-        labels = frame[y] if target else to_series(y) if y is not None and np.ndim(y) == 1 else None
+        labels = to_series(y) if np.ndim(y) == 1 else None
+        if target:
+            labels = frame[target]
         compared = without(frame, (target, self.group, self.id))
         return copy_sets(compared, labels) if compared.width else np.arange(frame.height)
 
@@ -118,6 +123,7 @@ class Splitter:
         return row_and_label_times(X, roles, self.parsing)
 
     def _forward(self, X: Any) -> Iterator[Split]:
+        """Splits that each test a block of time, and train on the rows whose labels were known before it."""
         times, known = self.times(X)
         candidates = times[times > known.min()]
         distinct = np.unique(candidates)

@@ -19,6 +19,7 @@ from foldwise.models.given import numbered
 from foldwise.models.opaque import naming_nulls
 from foldwise.models.relative import baseline_and_scale
 from foldwise.models.splitter import Split, splitter
+from foldwise.program.expression import Expr
 from foldwise.program.objectives import LogLink
 from foldwise.program.program import Program, width_of
 from foldwise.program.row_samples import spaced_rows
@@ -27,7 +28,7 @@ from foldwise.recipe.recipe import Recipe
 from foldwise.recipe.target_copies import refuse_copies
 
 _SPARSE_BELOW = 0.3  # the share of a matrix that is filled
-_ALWAYS_DENSE_ENTRIES = 20_000
+_ALWAYS_DENSE_ENTRIES = 20_000  # a smaller matrix gains nothing by being sparse
 _SPARSE_KERNEL_WIDTH = 500  # wider blocks are counts of words or hashes
 _WEIGHT_VECTOR = "\x00weight"  # the first character keeps it apart from real columns
 
@@ -200,7 +201,10 @@ def _takes_weights(estimator: Any) -> bool:
 
 def _entries(program: Program) -> int:
     """About how many features of a row are not zero."""
-    return sum(
-        len(x.args) // 2 if x.op == "scatter" else 1 if width_of(x) > _SPARSE_KERNEL_WIDTH else width_of(x)
-        for x in program.outputs
-    )
+    return sum(map(_entries_of, program.outputs))
+
+
+def _entries_of(output: Expr) -> int:
+    if output.op == "scatter":
+        return len(output.args) // 2  # a position and a value for each
+    return 1 if width_of(output) > _SPARSE_KERNEL_WIDTH else width_of(output)
