@@ -82,7 +82,8 @@ def _findings(formula: _Formula, target: Column, time: str | None) -> Iterator[F
 def _search(columns: list[Column], target: Column, rows: np.ndarray, sums_only: bool) -> _Formula | None:
     """The first kind of formula that is exact, or else the first that is nearly so."""
     near_miss = None
-    for form in (_sum,) if sums_only else (_sum, _product, _sum_of_products):
+    forms = [_sum] if sums_only else [_sum, _product, _sum_of_products]
+    for form in forms:
         formula = form(columns, target, rows)
         if formula and formula.exact:
             return formula

@@ -43,7 +43,8 @@ def check_output(inputs: SourceName | Iterable[SourceName | None], out: SourceNa
     target = Path(out).expanduser()
     if not target.exists():
         return
-    for source in [inputs] if isinstance(inputs, str | os.PathLike) else filter(None, inputs):
+    sources = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    for source in filter(None, sources):
         files = []
         with suppress(FoldwiseError):
             files = files_of(source)

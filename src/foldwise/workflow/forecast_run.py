@@ -131,5 +131,5 @@ def check_forecast_folder(folder: File, inputs: Sequence[File]) -> None:
         pass
     if (path / SUMMARY).exists() or ((path / MODEL).exists() and not (path / _FORECAST).exists()):
         raise FoldwiseError(f"{folder} holds a model that is not a forecast's. Pass another " + option("out") + ".")
-    for name in _TABLES if path.is_dir() else ():
+    for name in _TABLES:
         check_output(inputs, path / name)
