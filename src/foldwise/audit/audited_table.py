@@ -16,11 +16,12 @@ from foldwise.program.polars_columns import holds_numbers
 from foldwise.program.roles import Task
 from foldwise.program.target import Target
 
-MOST_ROWS = 20_000
+# The sample has about so many cells, within these limits on its rows.
 _MOST_CELLS = 3_000_000
 _LEAST_ROWS = 3_000
-_LEAST_ROWS_A_CLASS = 300
-MOST_CLASSES = 100
+_MOST_ROWS = 20_000
+_LEAST_ROWS_A_CLASS = 300  # that it takes, if the table has them
+MOST_CLASSES = 100  # checks that go through the classes one by one skip a target of more
 _TASKS = get_args(Task)
 
 
@@ -45,7 +46,7 @@ class AuditedTable:
     def rows(self) -> np.ndarray:
         """The sampled rows, in order. Rare classes get more than their share, or the sample could miss them."""
         total = self.frame.height
-        size = int(np.clip(_MOST_CELLS // max(self.frame.width, 1), _LEAST_ROWS, MOST_ROWS))
+        size = int(np.clip(_MOST_CELLS // max(self.frame.width, 1), _LEAST_ROWS, _MOST_ROWS))
         if total <= size:
             return np.arange(total)
         chance = size / total

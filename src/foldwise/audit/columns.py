@@ -12,10 +12,10 @@ from foldwise.program.date_formats import infer_format, parse_times
 from foldwise.program.polars_columns import holds_numbers
 
 _MICROSECONDS_A_DAY = 86_400e6
-_MOST_DECIMALS = 6
+_MOST_DECIMALS = 6  # values with more count as not rounded
 _LARGEST = 1e100  # squares and products of anything smaller stay finite
-_PEEK = 20
-_LONGEST_LABEL = 40
+_PEEK = 20  # first values, which turn most text away before all of it is parsed as numbers
+_LONGEST_LABEL = 40  # characters that a finding shows
 
 
 @dataclass(eq=False)

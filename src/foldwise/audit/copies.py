@@ -21,21 +21,27 @@ from foldwise.audit.names import names_a_function_of
 from foldwise.errors import option
 from foldwise.program.binning import commonest
 
+# A column is tested if it has a value in so many rows, and in this share of them.
 _LEAST_ROWS = 12
 _LEAST_COVERAGE = 0.05
+
+# The errors with which a column gives the classes, where a constant guess has 1.
 _EXACT_ERROR = 0.01
 _NEARLY_EXACT_ERROR = 0.025  # a handful of exceptions
-_NOISY_ERROR = 0.1
+_NOISY_ERROR = 0.1  # the most for a suspect
 _NOISY_LABEL_ERROR = 0.25  # for a column with just one level a class, which is a sign in itself
 _LEAST_ROWS_FOR_ANY_CUT = 200  # in a smaller table, one honest measurement can separate two species
 _NEAR_THE_CUT = 5  # rows on each side
-_MOST_LEVELS_A_CLASS = 5
+_MOST_LEVELS_A_CLASS = 5  # of a column that only relabels the classes
 _MOST_CATEGORIES = 20  # more levels may name entities
-_ROWS_A_CATEGORY = 10
-_LEAK_LEVEL_SHARE = 0.99  # of the variance of a numeric target
+_ROWS_A_CATEGORY = 10  # on average; smaller levels may be entities too
+
+# The shares of a numeric target's variance that a column's levels explain, for a leak and for a suspect.
+_LEAK_LEVEL_SHARE = 0.99
 _SUSPECT_LEVEL_SHARE = 0.96
-_ROWS_A_LEVEL = 5
-_MOST_REVERSALS = 0.02
+_ROWS_A_LEVEL = 5  # on average; smaller levels explain much by chance
+_MOST_REVERSALS = 0.02  # for each level, in a column that still sorts the target
+# A column's correlation with the target: for a suspect, for noise that was added, and if it is named after it.
 _NOISY_CORRELATION = 0.98
 _ADDED_NOISE_CORRELATION = 0.99
 _NAMED_CORRELATION = 0.9
@@ -68,7 +74,7 @@ def copies_of_target(audited: AuditedTable) -> Iterator[Finding]:
 
 
 def _allowing_for_a_trend(audited: AuditedTable, finding: Finding) -> Finding:
-    """A target that only ever rises is sorted by every clock, and none of them was made from it."""
+    """The finding, softened if its column counts time. Every clock sorts a target that only ever rises."""
     column = audited.columns[finding.columns[0]]
     is_calendar = column.is_date or (column.is_calendar and not audited.target.is_calendar)
     follows_time = audited.time is not None and _rises_with(column, audited.columns[audited.time])
@@ -111,6 +117,7 @@ def _may_name_entities(audited: AuditedTable, name: str) -> bool:
 
 
 def _levels_name_classes(audited: AuditedTable, column: Column, target: Column) -> Iterator[Finding]:
+    """Finds a column each of whose levels stands for one class."""
     rows = len(column.codes)
     few_levels = column.levels <= _MOST_LEVELS_A_CLASS * target.levels
     if column.levels * 2 > rows:
@@ -119,8 +126,8 @@ def _levels_name_classes(audited: AuditedTable, column: Column, target: Column) 
     found = class_recovery(guesses[column.codes], target.codes, column.levels * np.log(max(target.levels, 1)))
     if found.significance < LEAST_SIGNIFICANCE:
         return
-    telling = _telling_levels(column, target, guesses)
-    examples = ", ".join(f"{column.show_level(code)} means {target.show_level(guesses[code])}" for code in telling)
+    shown = _example_levels(column, target, guesses)
+    examples = ", ".join(f"{column.show_level(code)} means {target.show_level(guesses[code])}" for code in shown)
     evidence = f"Its {column.levels:,} levels give the target in {found}: {examples}."
     if few_levels:
         if found.balanced_error <= (_NOISY_LABEL_ERROR if column.levels <= target.levels else _NOISY_ERROR):
@@ -131,7 +138,7 @@ def _levels_name_classes(audited: AuditedTable, column: Column, target: Column) 
         yield Finding((column.name,), "copy", "suspect", evidence, _ENTITY)
 
 
-def _telling_levels(column: Column, target: Column, guesses: np.ndarray) -> np.ndarray:
+def _example_levels(column: Column, target: Column, guesses: np.ndarray) -> np.ndarray:
     """The largest level that gives each class, from the rarest class on; three at most."""
     largest_first = commonest(column.counts[1:]) + 1
     classes, first = np.unique(guesses[largest_first], return_index=True)
@@ -139,6 +146,7 @@ def _telling_levels(column: Column, target: Column, guesses: np.ndarray) -> np.n
 
 
 def _levels_give_numbers(audited: AuditedTable, column: Column, target: Column) -> Iterator[Finding]:
+    """Finds a column of text each of whose levels stands for about one number."""
     if not column.is_text or column.levels * _ROWS_A_LEVEL > len(column.codes):
         return
     share = explained_share(column.codes, target.values)
@@ -166,6 +174,7 @@ def _likeliest_class(column: Column, target: Column, weigh_classes: bool) -> np.
 
 
 def _cuts_give_classes(column: Column, target: Column) -> Iterator[Finding]:
+    """Finds a column of numbers that gives the classes when it is cut into ranges."""
     if column.is_text or not 2 <= target.levels <= min(column.levels, MOST_CLASSES):
         return
     cuts, found = best_cuts(column.values, target.codes)
@@ -197,7 +206,7 @@ def _distinct_pairs(column: Column, target: Column) -> int:
 
 
 def _orders_beyond_chance(column: Column, target: Column) -> bool:
-    """Besides chance, this rules out a flag on a few extreme rows, such as the one mansion in a town."""
+    """Whether both vary enough for a shared order to mean something, unlike a flag on the one mansion in a town."""
     spread = 1 - column.counts.max() / len(column.codes)
     return (
         spread >= _LEAST_COVERAGE
@@ -206,6 +215,7 @@ def _orders_beyond_chance(column: Column, target: Column) -> bool:
 
 
 def _same_order(column: Column, target: Column) -> Iterator[Finding]:
+    """Finds a column that sorts the rows as the target does."""
     if column.is_text or not _orders_beyond_chance(column, target):
         return
     agreement = correlation(column.ranks, target.ranks)
@@ -225,6 +235,7 @@ def _same_order(column: Column, target: Column) -> Iterator[Finding]:
 
 
 def _bands(column: Column, target: Column) -> Iterator[Finding]:
+    """Finds a column whose levels are ranges of the target."""
     if column.levels * _ROWS_A_LEVEL > len(column.codes) or not _orders_beyond_chance(column, target):
         return
     position = group_means(column.codes, target.ranks).argsort().argsort()
@@ -242,6 +253,7 @@ def _bands(column: Column, target: Column) -> Iterator[Finding]:
 
 
 def _noisy(column: Column, target: Column) -> Iterator[Finding]:
+    """Finds a column that correlates almost perfectly with the target."""
     if column.is_text or not _orders_beyond_chance(column, target):
         return
     linear, ranked = correlation(column.values, target.values), correlation(column.ranks, target.ranks)
@@ -258,7 +270,7 @@ def _noisy(column: Column, target: Column) -> Iterator[Finding]:
 
 
 def _is_target_plus_noise(values: np.ndarray, target: np.ndarray) -> bool:
-    """An honest forecast has it the other way round: its error is unrelated to the forecast itself."""
+    """Whether the difference is unrelated to the target. An honest forecast's error is unrelated to the forecast."""
     noise = values - target
     chance = 1 / np.sqrt(len(noise))
     same_everywhere = abs(correlation(np.abs(noise), np.abs(target - np.median(target)))) < 4 * chance

@@ -10,13 +10,13 @@ from foldwise.audit.findings import Finding
 from foldwise.audit.measures import correlation
 from foldwise.program.binning import commonest
 
-_MOST_ROWS = 3_000
-_MOST_COLUMNS = 60
+_MOST_ROWS = 3_000  # that the model is fitted on
+_MOST_COLUMNS = 60  # the strongest alone
 _LEAST_COLUMNS = 4  # among fewer, one honest column often does all the work
-_ROWS_A_TERM = 3
-_TAIL = 0.005
-_KNOTS = (0.0, 0.25, 0.5, 0.75)
-_MOST_LEVELS = 8
+_ROWS_A_TERM = 3  # at least, or the model could fit any target
+_TAIL = 0.005  # the share of values that is clipped at each end
+_KNOTS = (0.0, 0.25, 0.5, 0.75)  # the quantiles at which a number's line may bend
+_MOST_LEVELS = 8  # of a column of text, that get a term
 _TWINS = 0.9999  # a rank correlation that only a column and its own transform reach
 
 # The share of the remaining error that a column must remove, and the most of the variance that may then be left.

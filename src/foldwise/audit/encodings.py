@@ -11,13 +11,16 @@ from foldwise.audit.keys import RepeatingKey
 from foldwise.audit.measures import correlation, group_means
 from foldwise.program.totals import smoothed_means
 
+# Each pair of a column and a key is recomputed on all rows, so a long table has fewer pairs tried.
 _LEAST_REPLAYS = 12
 _MOST_ROWS_REPLAYED = 10_000_000
+# The different values that an encoding needs, if its key is in the table and if not.
 _LEAST_LEVELS = 3
 _LEAST_LEVELS_WITHOUT_A_KEY = 8
-_LEAST_AGREEMENT = 0.98
+_LEAST_AGREEMENT = 0.98  # the share of levels whose recomputed value must match
 _LEAST_PRECISION = 30  # the spread of the encoding, in units of its rounding
-_SMALL_LEVEL = 20
+_SMALL_LEVEL = 20  # rows
+# An encoding that cannot be recomputed must overfit by so many standard errors, over so many levels of several rows.
 _LEAST_Z = 6.0
 _LEAST_REPEATED_LEVELS = 50
 
@@ -25,20 +28,20 @@ _FIX = "Drop the column and encode its key with fw.TargetEncode, which gives eac
 
 
 # The encoded column, its key, and the replay that gives evidence or None.
-_Trial = tuple[str, str, Callable[[Column, Column, np.ndarray, np.ndarray], str | None]]
+_Check = tuple[str, str, Callable[[Column, Column, np.ndarray, np.ndarray], str | None]]
 
 
 def target_encodings(audited: AuditedTable, keys: list[RepeatingKey]) -> Iterator[Finding]:
     """Finds columns that hold a level's mean target, with the row's own label in it or just that left out."""
     yield from leave_one_out_encodings(audited, keys)
     outcomes = audited.outcomes(audited.target)
-    trials: list[_Trial] = [(name, key.name, _is_level_mean) for key in keys for name in key.constant]
-    trials += [(c.name, c.name, _is_own_mean) for c in audited.numbers if _looks_like_a_mean(c, outcomes)]
+    checks: list[_Check] = [(name, key.name, _is_level_mean) for key in keys for name in key.constant]
+    checks += [(c.name, c.name, _is_own_mean) for c in audited.numbers if _looks_like_a_mean(c, outcomes)]
     strength = {
         name: max(abs(correlation(audited.columns[name].values, outcome)) for outcome in outcomes)
-        for name in {trial[0] for trial in trials}
+        for name in {check[0] for check in checks}
     }
-    yield from _run(audited, sorted(trials, key=lambda trial: -strength[trial[0]]))
+    yield from _run(audited, sorted(checks, key=lambda check: -strength[check[0]]))
 
 
 def leave_one_out_encodings(audited: AuditedTable, keys: list[RepeatingKey]) -> Iterator[Finding]:
@@ -46,11 +49,11 @@ def leave_one_out_encodings(audited: AuditedTable, keys: list[RepeatingKey]) -> 
     return _run(audited, [(name, key.name, _leaves_one_out) for key in keys for name in key.opposed])
 
 
-def _run(audited: AuditedTable, trials: list[_Trial]) -> Iterator[Finding]:
+def _run(audited: AuditedTable, checks: list[_Check]) -> Iterator[Finding]:
     outcomes = audited.outcomes(audited.whole_target)
     affordable = max(_LEAST_REPLAYS, _MOST_ROWS_REPLAYED // (audited.frame.height * len(outcomes)))
     found = set()
-    for name, key, replay in [trial for trial in trials if audited.columns[trial[0]].is_number][:affordable]:
+    for name, key, replay in [check for check in checks if audited.columns[check[0]].is_number][:affordable]:
         column, levels = audited.whole(name), audited.whole(key)
         rows = column.present & levels.present
         for outcome in outcomes:
@@ -76,12 +79,14 @@ def _by_level(codes: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
 
 
 def _replays(column: Column, encoded: np.ndarray, replayed: np.ndarray) -> bool:
+    """Whether recomputed values match the column's within its rounding, which is fine enough for that to tell."""
     tolerance = 0.6 * column.step + 1e-6 * np.abs(encoded).max()
     precise = len(np.unique(encoded)) >= _LEAST_LEVELS and encoded.std() >= _LEAST_PRECISION * tolerance
     return precise and np.mean(np.abs(encoded - replayed) <= tolerance) >= _LEAST_AGREEMENT
 
 
 def _is_level_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.ndarray) -> str | None:
+    """Evidence that the column is each level's mean target, smoothed or not."""
     if not rows.any():
         return None
     codes, prior = key.codes[rows], outcome.mean()
@@ -89,8 +94,8 @@ def _is_level_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.nd
     if np.ptp(means * counts) < 1e-9 * np.abs(means * counts).max():
         return None  # one winner a race makes the size of the field an honest mean of the target
     pull = encoded - prior
-    telling = np.abs(pull) >= np.median(np.abs(pull))
-    fitted = np.median((counts * (means - encoded))[telling] / pull[telling])
+    is_large = np.abs(pull) >= np.median(np.abs(pull))
+    fitted = np.median((counts * (means - encoded))[is_large] / pull[is_large])
     for smoothing in (0.0, np.round(fitted), fitted):
         if smoothing >= 0 and _replays(column, encoded, smoothed_means(means * counts, counts, prior, smoothing)):
             return (
@@ -110,14 +115,14 @@ def _fits_too_well(values: np.ndarray, key: Column, codes: np.ndarray, outcome: 
     if (counts > 1).sum() < _LEAST_REPEATED_LEVELS:
         return None
     centred = outcome - outcome.mean()
-    if _likeness(codes, centred) < -_LEAST_Z / 2:
+    if _within_level_z(codes, centred) < -_LEAST_Z / 2:
         return None
     # Smoothing flattens small levels more than large ones, so each size of level gets a line of its own.
     size = np.log2(counts[codes]).astype(int)
     x, y = values - group_means(size, values)[size], outcome - group_means(size, outcome)[size]
     slopes = np.nan_to_num(group_means(size, x * y) / group_means(size, x * x), posinf=0, neginf=0)
-    z = _likeness(codes, y - slopes[size] * x)
-    if z > -_LEAST_Z or _likeness(codes, y) < -_LEAST_Z / 2:
+    z = _within_level_z(codes, y - slopes[size] * x)
+    if z > -_LEAST_Z or _within_level_z(codes, y) < -_LEAST_Z / 2:
         return None
     return (
         f"It is constant within {key.name}, and fits the labels of each level better than the level's true rate "
@@ -125,14 +130,14 @@ def _fits_too_well(values: np.ndarray, key: Column, codes: np.ndarray, outcome: 
     )
 
 
-def _likeness(codes: np.ndarray, errors: np.ndarray) -> float:
+def _within_level_z(codes: np.ndarray, errors: np.ndarray) -> float:
     """The z-score of the products of errors that share a level."""
     products = (np.bincount(codes, errors) ** 2 - np.bincount(codes, errors**2)) / np.maximum(np.bincount(codes), 1)
     return float(np.nan_to_num(products.sum() / np.linalg.norm(products)))
 
 
 def _is_own_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.ndarray) -> str | None:
-    """With the key gone, the rows that share a value still have the mean from which it was made."""
+    """Evidence of an encoding whose key is gone: the rows that share a value still have the mean that made it."""
     _, encoded, means = _by_level(key.codes[rows], column.values[rows], outcome[rows])
     if _replays(column, encoded, means):
         return f"Each of its {len(means):,} values equals the target's mean over the rows that have that value."
@@ -153,6 +158,7 @@ def _is_own_mean(column: Column, key: Column, outcome: np.ndarray, rows: np.ndar
 
 
 def _leaves_one_out(column: Column, key: Column, outcome: np.ndarray, rows: np.ndarray) -> str | None:
+    """Evidence that the column is the mean target of a level's other rows."""
     codes, values, outcome = key.codes[rows], column.values[rows], outcome[rows]
     x, y = values - group_means(codes, values)[codes], outcome - group_means(codes, outcome)[codes]
     counts, xx, xy, yy = _by_level(codes, x * x, x * y, y * y)
