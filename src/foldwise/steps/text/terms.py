@@ -18,6 +18,7 @@ from foldwise.program.values import TEXT, Coded, Plain, Positions, Value, encode
 from foldwise.steps.text.scripts import words_in_any_script
 
 PIECE_BYTES = 2**18
+_LARGER_FOR_RUNS = 4  # of words or characters, since each piece spells out its distinct runs again
 _WORD = re.compile(r"\w\w+")
 _SPACE, _NOTHING = pa.scalar(" ", TEXT), pa.scalar("", TEXT)
 
@@ -69,7 +70,8 @@ class Analyzer:
         for analyzer, reference, counts in _COUNTED.copy().values():
             if analyzer == self and (earlier := reference()) is not None and earlier.equals(texts):
                 return counts
-        counts, key = in_threads(self._count, _pieces(texts)), object()
+        size = PIECE_BYTES if self.longest == 1 else _LARGER_FOR_RUNS * PIECE_BYTES
+        counts, key = in_threads(self._count, _pieces(texts, size)), object()
         _COUNTED[key] = self, weakref.ref(texts, lambda _: _COUNTED.pop(key)), counts
         return counts
 
@@ -126,8 +128,8 @@ def distinct_texts(texts: Value) -> Coded:
     return coded if len(coded.levels) <= len(coded.codes) else encode(coded.levels.take(coded.codes))
 
 
-def _pieces(texts: Plain) -> list[Plain]:
-    height = max(math.ceil(len(texts) / (texts.nbytes // PIECE_BYTES + 1)), 1)
+def _pieces(texts: Plain, size: int) -> list[Plain]:
+    height = max(math.ceil(len(texts) / (texts.nbytes // size + 1)), 1)
     return [texts[start : start + height] for start in range(0, max(len(texts), 1), height)]
 
 
