@@ -143,12 +143,3 @@ def test_a_threshold_from_costs_is_near_the_cheapest_even_for_weighted_classes()
         return (flagged & ~is_positive).sum() + 4 * (~flagged & is_positive).sum()
 
     assert cost(run.model.predict(new) == "yes") < 1.04 * min(cost(probability >= x) for x in np.linspace(0, 1, 101))
-
-
-def test_added_columns_are_saved_and_last_until_the_next_fit(tmp_path):
-    X, y = split(people(), "bought")
-    model = fw.Model.of(textbook(), "linear").fit(X, y)
-    fw.save(model.add_columns(log_odds=model.predictor.scores[0]), tmp_path / "model.fw")
-    found = fw.load(tmp_path / "model.fw").predictions(X)
-    np.testing.assert_allclose(expit(found["log_odds"]), found["probability_yes"])
-    assert "log_odds" not in model.fit(X, y).predictions(X).columns

@@ -42,7 +42,7 @@ def predictor_of(model: "PredictingPipeline") -> Predictor:
         mean_ratio=math.prod(model.mean_ratios_),
         calibration=model.calibration_,
         intervals=model.intervals_,
-        added={**own_columns, **(model.added_columns_ or {})},
+        added=own_columns,
     ).simplified()
 
 

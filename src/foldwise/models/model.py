@@ -25,7 +25,6 @@ from foldwise.models.monitoring import record_training
 from foldwise.models.opaque import Opaque
 from foldwise.models.training import Training
 from foldwise.models.trees import VERIFIED_ROWS, Trees
-from foldwise.program.expression import Expr
 from foldwise.program.objectives import SquaredError
 from foldwise.program.roles import Task
 from foldwise.program.target import Target, TargetTransform
@@ -132,14 +131,6 @@ class Model(CompatiblePipeline):
             raise FoldwiseError("predicted holds nulls for rows that have a label.")
         return self._calibrate(held_out, values[:, np.argsort(np.argsort(classes))] if classes else values)
 
-    def add_columns(self, **columns: Expr) -> Self:
-        """Gives a fitted model's `predictions` further columns, in every engine and in its file, until the next fit.
-
-        Each is an expression of the raw columns, such as one built from `model.predictor.scores`.
-        """
-        self.added_columns_ = {**(self.added_columns_ or {}), **columns}
-        return self
-
     def examples(self, X: Any, y: Any, sample_weight: Any = None) -> Examples:
         """The rows that `fit` would learn from."""
         if y is None:
@@ -212,7 +203,7 @@ class Model(CompatiblePipeline):
             recipe = fitted.narrow_recipe(recipe, self.scale)
         self.steps = [(self.steps[0][0], recipe), (self.steps[1][0], fitted)]
         self.outcome_, self.labels_, self.layout_ = training.examples.outcome, labels, layout
-        self.mean_ratios_, self.added_columns_ = (), None
+        self.mean_ratios_ = ()
         self._forget_held_out()
         if self.estimate_mean:
             sample = training.examples.sample(_MEAN_RATIO_ROWS)
