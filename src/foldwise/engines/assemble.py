@@ -111,7 +111,7 @@ def _fixed_entries(outputs: Sequence[Expr], batch: Batch) -> "sp.csr_matrix":
 
     def piece(rows: slice, evaluate: _Evaluate) -> bool:
         # Filled a slot at a time and then transposed, which is faster than writing every slot with a stride.
-        data, indices = (np.empty((count, rows.stop - rows.start), dtype) for dtype in (np.float64, index_type))
+        data, indices = (blank((count, rows.stop - rows.start), dtype) for dtype in (np.float64, index_type))
         entries = (
             (start, *entry)
             for start, value in zip(starts, evaluate({}), strict=False)
