@@ -52,7 +52,6 @@ class PredictingPipeline(Pipeline):
     mean_ratios_: tuple[float, ...] = ()  # from the training rows, and then from held-out ones
     calibration_: Recalibration | None = None
     intervals_: Intervals | None = None
-    added_columns_: Mapping[str, Expr] | None = None
 
     @property
     def recipe(self) -> Recipe:
