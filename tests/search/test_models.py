@@ -1,13 +1,18 @@
 """The search's own regressions, against scikit-learn."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from hypothesis import given, settings, strategies as st
 from sklearn import linear_model
 
 import foldwise as fw
 from foldwise.program import objectives
+from foldwise.program.gram import weighted_gram
+from foldwise.search.cholesky import Border, Cholesky
 from foldwise.search.labelled import LabelledSample
 from foldwise.search.lines import StraightLines
 from foldwise.search.pruning import redundant_blocks
@@ -119,3 +124,19 @@ def test_with_time_later_labels_never_move_a_score():
 def test_an_encoded_column_is_refused():
     with pytest.raises(fw.FoldwiseError, match="would leak"):
         fw.Recipe([fw.TargetEncode("kind"), fw.AdditiveScore()]).fit(*sample(2))
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 999), widths=st.lists(st.integers(1, 5), min_size=1, max_size=4))
+def test_a_factor_grown_by_blocks_solves_as_the_whole_matrix_does(seed, widths):
+    random, ends = np.random.default_rng(seed), np.cumsum([3, *widths])
+    X, weights = sp.random(700, ends[-1], 0.3, "csr", random_state=seed), random.random(700)
+    gram = weighted_gram(X, weights)
+    np.testing.assert_allclose(gram, X.T @ (X.toarray() * weights[:, None]))
+    factor = Cholesky.of(gram[:3, :3], np.full(3, 2.0))
+    for start, end in pairwise(ends):
+        left = factor.forward(gram[:start, start:end])
+        factor = factor.grown(Border.of(left, gram[start:end, start:end] - left.T @ left, 2.0))
+    inverse, right = np.linalg.inv(gram + 2 * np.eye(len(gram))), random.normal(size=(len(gram), 2))
+    np.testing.assert_allclose(factor.backward(factor.forward(right)), inverse @ right, atol=1e-12)
+    np.testing.assert_allclose(factor.covariance(3), inverse[3:, 3:], atol=1e-12)

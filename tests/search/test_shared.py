@@ -47,7 +47,7 @@ def test_no_fold_shares_a_search_of_its_held_out_rows(splitter, folds, rows, eno
 
 @pytest.mark.parametrize(("rows", "searches"), [(10_000, 5), (20_000, 3), (30_000, 2), (1_000_000, 2)])
 def test_larger_tables_need_fewer_searches(rows, searches):
-    assert len(search_groups([train for train, _ in KFold(5).split(np.arange(rows))])) == searches
+    assert len(search_groups([train for train, _ in KFold(5).split(np.arange(rows))], 12_000)) == searches
 
 
 def test_a_search_says_that_it_sampled_or_ran_out_of_time(monkeypatch):

@@ -7,10 +7,10 @@ import scipy.sparse as sp
 from sklearn.linear_model import Ridge
 
 from foldwise.models.splitter import Split
+from foldwise.program.gram import weighted_gram
 from foldwise.program.values import Floats, Positions
 
 WIDEST_RIDGE_PATH = 1_500  # the work grows with its square
-_CHUNK_ROWS = 1_024
 
 
 def fit_best_ridge(
@@ -34,13 +34,8 @@ def fit_best_ridge(
 
 def _cross_products(X: sp.csr_matrix, y: Floats, weights: Floats, origin: Floats, rows: Positions) -> Floats:
     """The weighted sums of products of the features, the target and a column of ones, each less its origin."""
-    products = np.zeros((len(origin), len(origin)))
-    for chunk in np.array_split(rows, len(rows) // _CHUNK_ROWS + 1):
-        block = np.column_stack([X[chunk].toarray(), y[chunk], np.ones(len(chunk))])
-        block -= origin
-        block *= np.sqrt(weights[chunk, None])
-        products += block.T @ block
-    return products
+    columns = sp.hstack([X[rows], np.column_stack([y[rows], np.ones(len(rows))])], format="csr")
+    return weighted_gram(columns, weights[rows], origin)
 
 
 def _solve(products: Floats, origin: Floats, penalty: float) -> tuple[Floats, float]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg
 
 from foldwise.search.ridge import IncrementalRidge
 
@@ -16,8 +15,7 @@ def redundant_blocks(model: IncrementalRidge, blocks: Sequence[slice], min_evide
     if not blocks:
         return []
     first, on_all_rows = min(block.start for block in blocks), model.fits[-1]
-    inverse = linalg.lapack.dtrtri(on_all_rows.factor[first:, first:], lower=1)[0]
-    covariance, coefficients = inverse.T @ inverse, on_all_rows.coefficients[first:]
+    covariance, coefficients = on_all_rows.factor.covariance(first), on_all_rows.coefficients[first:]
     left = {number: slice(block.start - first, block.stop - first) for number, block in enumerate(blocks)}
 
     def evidence(number: int) -> float:

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
-from scipy import linalg
 
+from foldwise.program.gram import weighted_gram
 from foldwise.program.objectives import SquaredError
 from foldwise.program.values import Floats
+from foldwise.search.cholesky import Border, Cholesky
 from foldwise.search.labelled import LabelledSample
 from foldwise.search.screening import Residuals
 from foldwise.steps.additive.newton import linearised
@@ -28,17 +29,15 @@ _INTERCEPT = 100.0  # so large that its penalty is negligible
 class _Fit:
     """A split's Cholesky factor and coefficients."""
 
-    factor: Floats
+    factor: Cholesky
     coefficients: Floats
 
-
-@dataclass(frozen=True, eq=False)
-class _Border:
-    """The rows that a block adds to a split's Cholesky factor, and all the coefficients with it."""
-
-    left: Floats
-    corner: Floats
-    coefficients: Floats
+    def grown(self, left: Floats, gram: Floats, totals: Floats, penalty: float) -> "_Fit":
+        """The fit with a block added, given its border, and its Gram matrix and response with the design taken out."""
+        border = Border.of(left, gram, penalty)
+        added = border.inverse.T @ (border.inverse @ totals)
+        earlier = self.coefficients - self.factor.backward(left @ added)
+        return _Fit(self.factor.grown(border), np.vstack([earlier, added]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +77,13 @@ class Trial:
     penalty: float
     gain: float  # the share by which the out-of-fold loss fell
     z_score: float  # that gain in standard errors
-    borders: list[_Border]
+    fits: list[_Fit]
     scores: Floats
 
     @property
     def rises(self) -> bool:
         """Whether the block's columns raise the scores of their own outcomes."""
-        return bool(np.trace(self.borders[-1].coefficients[-self.block.shape[1] :]) > 0)
+        return bool(np.trace(self.fits[-1].coefficients[-self.block.shape[1] :]) > 0)
 
 
 class IncrementalRidge:
@@ -139,20 +138,16 @@ class IncrementalRidge:
         products = self._products_by_part(matrix)
         remainders = [self._unexplained(products, split) for split in range(len(self.fits) - 1)]
         remainders.append((on_all.left, on_all.gram, on_all.weighted @ self._unfitted))
-        borders = [_border(fit, *rest, penalty) for fit, rest in zip(self.fits, remainders, strict=True)]
-        coefficients, width = [border.coefficients for border in borders], self.width
+        fits = [fit.grown(*rest, penalty) for fit, rest in zip(self.fits, remainders, strict=True)]
+        coefficients, width = [fit.coefficients for fit in fits], self.width
         scores = self._out_of_fold(self.design, [x[:width] for x in coefficients])
         scores += self._out_of_fold(matrix, [x[width:] for x in coefficients])
-        return Trial(matrix, penalty, *self.labelled.improvement(self.scores, scores), borders, scores)
+        return Trial(matrix, penalty, *self.labelled.improvement(self.scores, scores), fits, scores)
 
     def accept(self, trial: Trial) -> None:
         """Adds the trial's block to the model."""
         old, new = self.width, trial.block.shape[1]
-        for split, border in enumerate(trial.borders):
-            factor = np.zeros((old + new, old + new), order="F")
-            factor[:old, :old], factor[old:, :old] = self.fits[split].factor, border.left.T
-            factor[old:, old:] = border.corner
-            self.fits[split] = _Fit(factor, border.coefficients)
+        self.fits = trial.fits
         self.design, self._added[old] = sp.hstack([self.design, trial.block], format="csr"), trial.block
         self._unfitted = self._response - self.design @ self.fits[-1].coefficients
         self.penalties = np.append(self.penalties, np.full(new, trial.penalty))
@@ -172,11 +167,11 @@ class IncrementalRidge:
         if done == self.width:
             return known
         if not done:
-            left = _forward(factor, (known.weighted @ self.design).toarray().T)
+            left = factor.forward((known.weighted @ self.design).toarray().T)
         else:
             between = [(known.weighted @ added).toarray().T for start, added in self._added.items() if start >= done]
-            left = _forward(factor[done:, done:], np.vstack(between) - factor[done:, :done] @ known.left)
-        return replace(known, left=np.vstack([known.left, left]), gram=known.gram - left.T @ left)
+            left = factor.forward(np.vstack(between), known.left)
+        return replace(known, left=left, gram=known.gram - left[done:].T @ left[done:])
 
     def _weighted_transpose(self, matrix: sp.csr_matrix) -> sp.csr_matrix:
         transposed = matrix.T.tocsr()
@@ -197,7 +192,7 @@ class IncrementalRidge:
     def _unexplained(self, products: list[Floats], split: int) -> tuple[Floats, Floats, Floats]:
         """The block's border of a split's factor, and its Gram matrix and response once the design is taken out."""
         between, within, total = (np.tensordot(self.labelled.trains[split], x, 1) for x in products)
-        left = _forward(self.fits[split].factor, between.T)
+        left = self.fits[split].factor.forward(between.T)
         return left, within - left.T @ left, total - between @ self.fits[split].coefficients
 
     def _linearise(self, scores: Floats) -> Floats:
@@ -208,16 +203,14 @@ class IncrementalRidge:
         grams, totals = np.empty((len(labelled.parts), self.width, self.width)), []
         for gram, rows in zip(grams, labelled.parts, strict=True):
             design = self.design[rows]
-            dense = design.toarray()
-            dense *= np.sqrt(self.hessian[rows, None])
-            gram[:] = dense.T @ dense
+            gram[:] = weighted_gram(design, self.hessian[rows])
             totals.append(design.T @ (self._response[rows] * self.hessian[rows, None]))
         self._totals = np.stack(totals)
         return grams
 
     def _learn_penalty(self, gram: Floats) -> Floats:
         """One of MacKay's evidence updates of the penalty that all columns share. Gives the scores before it."""
-        inverse = linalg.lapack.dtrtri(self._factor(gram), lower=1)[0]
+        inverse = Cholesky.of(gram, self.penalties).borders[0].inverse
         coefficients = inverse.T @ (inverse @ self._totals.sum(axis=0))
         scores = self.design @ coefficients
         freedom = float((1 - self.penalties * np.einsum("ij,ij->j", inverse, inverse))[1:].sum())
@@ -228,14 +221,11 @@ class IncrementalRidge:
         self.penalties[:] = np.clip(penalty, PENALTIES[0], PENALTIES[-1])
         return scores
 
-    def _factor(self, gram: Floats) -> Floats:
-        return linalg.cholesky(gram + np.diag(self.penalties), lower=True, overwrite_a=True, check_finite=False)
-
     def _solve(self, grams: Floats) -> None:
         self.fits = []
         for parts in self.labelled.trains:
-            factor, totals = self._factor(np.tensordot(parts, grams, 1)), np.tensordot(parts, self._totals, 1)
-            self.fits.append(_Fit(factor, linalg.cho_solve((factor, True), totals, check_finite=False)))
+            factor = Cholesky.of(np.tensordot(parts, grams, 1), self.penalties)
+            self.fits.append(_Fit(factor, factor.backward(factor.forward(np.tensordot(parts, self._totals, 1)))))
         self.scores = self._out_of_fold(self.design, [fit.coefficients for fit in self.fits])
         self._unfitted = self._response - self.design @ self.fits[-1].coefficients
 
@@ -249,13 +239,3 @@ class IncrementalRidge:
         penalties = PENALTIES[:, None]
         evidence = (signal / (spreads + penalties) - totals.shape[1] * np.log1p(spreads / penalties)).sum(axis=1) / 2
         return float(PENALTIES[evidence.argmax()]), float(evidence.max())
-
-
-def _forward(factor: Floats, right: Floats, transposed: bool = False) -> Floats:
-    return linalg.solve_triangular(factor, right, lower=True, trans=int(transposed), check_finite=False)
-
-
-def _border(fit: _Fit, left: Floats, gram: Floats, totals: Floats, penalty: float) -> _Border:
-    corner = linalg.cholesky(gram + penalty * np.eye(len(gram)), lower=True, check_finite=False)
-    added = linalg.cho_solve((corner, True), totals, check_finite=False)
-    return _Border(left, corner, np.vstack([fit.coefficients - _forward(fit.factor, left @ added, True), added]))

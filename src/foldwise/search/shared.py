@@ -18,8 +18,6 @@ from foldwise.recipe.recipe import Recipe
 from foldwise.search.discover import REUSED_SEARCH, Discover, SharedSearch
 from foldwise.search.models import needs_of
 
-ENOUGH_ROWS = 12_000  # a search on more finds little else
-
 
 @dataclass(frozen=True, eq=False)
 class SearchGroup:
@@ -29,7 +27,7 @@ class SearchGroup:
     rows: Positions
 
 
-def search_groups(training_rows: Sequence[Positions], min_rows: int = ENOUGH_ROWS) -> list[SearchGroup]:
+def search_groups(training_rows: Sequence[Positions], min_rows: int) -> list[SearchGroup]:
     """Groups neighbouring folds for as long as they have `min_rows` training rows in common."""
     groups: list[SearchGroup] = []
     for fold, rows in enumerate(training_rows):

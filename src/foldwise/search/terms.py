@@ -31,6 +31,7 @@ _FINE_VARIABLES = 8  # only the most relevant get fine splines
 _MAX_PARENT_WIDTH = 100  # columns of a product that may gain a third factor
 _MAX_WIDTH = 400
 _MAX_REFINED_WIDTH = 600
+_CHUNK_ROWS = 1_024  # bounds the memory of screening
 _MAX_USES = 5  # of one variable in a shortlist
 
 
@@ -185,14 +186,18 @@ def _factors(variable: SampledColumn, rank: int) -> list[Factor]:
 
 def _screened_gains(lefts: list[Floats], rights: list[Floats], residuals: Residuals) -> Floats:
     """`Residuals.evidence` for the product of every left and right block at once, with columns in place of bins."""
-    left, right = np.vstack(lefts), np.vstack(rights)
-    values, hessian, squares = (
-        x.astype(left.dtype) for x in (residuals.values.T, residuals.hessian, residuals.squares)
-    )
-    left_squared, right_squared = left * left, right * right
-    shrink = 1 / (left_squared @ (right_squared * hessian).T + residuals.prior)
-    own = left_squared @ (right_squared * squares).T
-    pairs = sum(np.square(left @ (right * outcome).T) for outcome in values) - own
+    by_row = np.vstack([residuals.hessian, residuals.squares, residuals.values.T]).astype(np.float32)
+    sums = np.zeros((len(by_row), sum(map(len, lefts)), sum(map(len, rights))), np.float32)
+    for start in range(0, by_row.shape[1], _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        left, right = (np.vstack([block[:, rows] for block in blocks]) for blocks in (lefts, rights))
+        left_squared, right_squared = left * left, right * right
+        for total, values in zip(sums[:2], by_row[:2, rows], strict=True):
+            total += left_squared @ (right_squared * values).T
+        for total, values in zip(sums[2:], by_row[2:, rows], strict=True):
+            total += left @ (right * values).T
+    shrink, own = 1 / (sums[0] + residuals.prior), sums[1]
+    pairs = np.square(sums[2:]).sum(axis=0) - own
 
     def by_block(table: Floats) -> Floats:
         for axis, blocks in enumerate((lefts, rights)):

@@ -6,6 +6,7 @@ depend on which one ran.
 """
 
 import struct
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -29,6 +30,7 @@ _TABLES_A_COLUMN = 5e-5
 _NUMPY_STEP = 6e-9  # one row down one split
 _PYTHON_STEP = 3e-8
 _NUMPY_MASKS_A_WORD = 5e-9
+_WALKS_FOR_MASKS = 16  # how many times more rows it takes to repay masks when the walk is compiled
 
 _IMBALANCE = 1.3  # how many times deeper a row goes than it would in balanced trees
 
@@ -90,18 +92,18 @@ class TreeScorer:
 
     def compile(self) -> None:
         """Changes to compiled code now."""
+        self._loop, self._tables = self._compiled_loop(self._masks)
+        self.is_compiled = True
+
+    def _compiled_loop(self, masks: LeafMasks | None) -> tuple[Callable[..., None], tuple[Any, ...]]:
+        """The loop that uses these masks, or else walks the trees, and the tables that it takes."""
         from foldwise.engines.trees import loops
 
-        ensemble, binned, masks = self.ensemble, self._binned, self._masks
-        tables: tuple[Any, ...]
+        ensemble, binned = self.ensemble, self._binned
+        edges = binned.edges, binned.edge_starts
         if masks is None:
-            self._loop = loops.score_by_walking
-            tables = binned.splits, binned.sets, ensemble.tree_outputs, ensemble.values
-        else:
-            self._loop = loops.score_by_masks
-            tables = masks.groups, masks.reads, masks.bin_rows, masks.masks, masks.leaf_values
-        self._tables = binned.edges, binned.edge_starts, *tables
-        self.is_compiled = True
+            return loops.score_by_walking, (*edges, binned.splits, binned.sets, ensemble.tree_outputs, ensemble.values)
+        return loops.score_by_masks, (*edges, masks.groups, masks.reads, masks.bin_rows, masks.masks, masks.leaf_values)
 
     def _choose(self, height: int, step_seconds: float) -> _Adder:
         """The way to score this many rows, after counting what they would cost without more setting up."""
@@ -110,6 +112,11 @@ class TreeScorer:
         seconds_to_build_tables = _TABLES_A_NODE * len(ensemble.left) + _TABLES_A_COLUMN * ensemble.column_count
         if self._seconds_without_tables < seconds_to_build_tables:
             return self._interpreter.add_leaves
+        is_seldom_used = self._seconds_without_tables < _WALKS_FOR_MASKS * seconds_to_build_tables
+        if is_seldom_used and height > 1 and "numba" in sys.modules:
+            # A fold's model scores few rows, and masks would be most of the memory that it keeps.
+            loop, tables = self._compiled_loop(None)
+            return lambda columns, scores: loop(columns.ravel(), scores.ravel(), *tables)
         masks = self._masks if height > 1 else None
         if masks is not None:
             seconds = height * int(masks.groups[:, WORDS].sum()) * _NUMPY_MASKS_A_WORD
