@@ -9,6 +9,7 @@ from statistics import median_high
 from typing import Any
 
 import numpy as np
+from scipy.special import huber
 from sklearn.base import clone
 
 from foldwise.evaluate.folds import Fold
@@ -17,7 +18,7 @@ from foldwise.models.blend import Blend, can_blend
 from foldwise.models.boosting.estimators import BoostedTrees
 from foldwise.models.examples import Examples
 from foldwise.models.model import Model
-from foldwise.program.objectives import log_losses
+from foldwise.program.objectives import SquaredError, log_losses
 from foldwise.program.program import Program
 from foldwise.program.values import Floats
 from foldwise.recipe.recipe import Recipe
@@ -26,6 +27,7 @@ from foldwise.steps.branches import SEPARATOR, Branches
 BLEND = "blend"
 _PORTIONS = 20  # weights are multiples of one over this
 _WEIGHING_ROWS = 10_000  # of each fold
+_ORDINARY_SHARE = 0.99  # of the errors, which count as their squares
 _TINY = 1e-15
 
 Weights = dict[str, float]  # by candidate, without those of weight 0
@@ -88,6 +90,10 @@ def _out_of_fold(members: Sequence[Validation], folds: Sequence[int]) -> tuple[F
     if target.transform:
         predictions = np.log(np.maximum(predictions + (target.transform == "log1p"), _TINY))
     objective = target.objective
+    if isinstance(objective, SquaredError):
+        # Under squared error, the luck of a few outliers would decide the weights.
+        far = np.quantile(np.abs(np.median(predictions, axis=0) - y), _ORDINARY_SHARE)
+        return predictions, lambda mean: huber(far or np.inf, mean - y) @ weights
     return predictions, lambda mean: objective.loss(y[:, None], objective.link.forward(mean)[:, None]) @ weights
 
 

@@ -9,7 +9,16 @@ from foldwise.evaluate.validation import mean_and_error
 from foldwise.program.values import Floats
 
 _BEYOND_DOUBT = 2  # standard errors
+_MARGIN_AMONG_USELESS = 3  # standard errors
 _LEAST_FOLDS = 3  # to choose on all folds but one, and still have a standard error
+
+
+def paired_difference(scores: Floats, others: Floats) -> tuple[float, float]:
+    """The mean difference of two candidates' scores on the same folds, and its plain standard error.
+
+    It is not widened as a score's is, since the choice is for these training rows and not for any others.
+    """
+    return mean_and_error(scores - others, widened=False)
 
 
 @dataclass(frozen=True)
@@ -42,13 +51,13 @@ class Contest:
         """The best candidate, and those after it up to the first that is behind by more than noise.
 
         Noise is the paired difference's standard error, or the best's own if that is less, so that being erratic earns
-        no slack. It counts double where nothing beats a constant, since any lead is then likely to be luck.
+        no slack. Where nothing beats a constant, any lead is likely to be luck, and must be several times the noise.
         """
-        ranking, margin = self.ranking, 1 if self.beats_constant else _BEYOND_DOUBT
+        ranking, margin = self.ranking, 1 if self.beats_constant else _MARGIN_AMONG_USELESS
         best = self.scores[ranking[0]]
         for rank, name in enumerate(ranking):
-            lead, error = mean_and_error(best - self.scores[name])
-            if self.sign * lead > margin * min(error, mean_and_error(best)[1]):
+            lead, error = paired_difference(best, self.scores[name])
+            if self.sign * lead > margin * min(error, mean_and_error(best, widened=False)[1]):
                 return ranking[:rank]
         return ranking
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import ParameterGrid
 
 from foldwise.errors import FoldwiseError, did_you_mean
 from foldwise.evaluate import baselines
-from foldwise.evaluate.choice import Contest
+from foldwise.evaluate.choice import Contest, paired_difference
 from foldwise.evaluate.folds import Context, OnProgress, as_model, fit_folds, splits_of
 from foldwise.evaluate.metrics import Metric, MetricChoice, check_metric
 from foldwise.evaluate.result import Result, with_error
@@ -306,7 +306,7 @@ def _row(
     return {
         "candidate": name,
         **dict(zip(("score", "error"), mean_and_error(scores), strict=True)),
-        **dict(zip(("difference", "difference_error"), mean_and_error(scores - best.scores), strict=True)),
+        **dict(zip(("difference", "difference_error"), paired_difference(scores, best.scores), strict=True)),
         "columns": width,
         "seconds": seconds,
         "verdict": verdict,

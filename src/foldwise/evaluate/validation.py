@@ -182,15 +182,16 @@ class Validation(Result):
         return replace(pooled, frame=frame), predicted
 
 
-def mean_and_error(by_fold: Floats) -> tuple[float, float]:
+def mean_and_error(by_fold: Floats, widened: bool = True) -> tuple[float, float]:
     """The mean of the folds' scores, and its standard error.
 
-    The error is widened because folds share most of their training rows (Nadeau and Bengio).
+    The error is `widened` because folds share most of their training rows (Nadeau and Bengio).
     """
     known = by_fold[np.isfinite(by_fold)]
     if len(known) < 2:
         return float(known[0]) if len(known) else np.nan, 0.0
-    return float(known.mean()), float(known.std(ddof=1) * np.sqrt(1 / len(known) + 1 / (len(by_fold) - 1)))
+    overlap = 1 / (len(by_fold) - 1) if widened else 0
+    return float(known.mean()), float(known.std(ddof=1) * np.sqrt(1 / len(known) + overlap))
 
 
 def check_scorable(model: Model, metric: Metric) -> None:
