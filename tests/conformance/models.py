@@ -23,6 +23,7 @@ FILLED = [COLUMNS, fw.Impute(), fw.TargetEncode("shop"), fw.Scale(fw.numeric()),
 WITH_NULLS = [COLUMNS, fw.TargetEncode("shop"), fw.OneHot()]
 WITH_CATEGORIES = [COLUMNS, fw.Codes(fw.categorical())]
 WITH_HISTORY = [fw.Keep(["shop", "amount"]), fw.Window("events", by="shop", over="30d"), fw.Drop("shop")]
+WITH_SCORE = [COLUMNS, fw.AdditiveScore(["amount", "colour"], [fw.Impute(), fw.OneHot()]), fw.Codes(fw.categorical())]
 BRANCHES = [fw.Branches({"filled": FILLED, "coded": WITH_CATEGORIES})]
 
 BLEND = fw.Blend([("filled", "linear", 0.6), ("coded", "trees", 0.4)])
@@ -93,6 +94,7 @@ MODELS = {
     ),
     "default trees": in_python(WITH_CATEGORIES, "trees", "binary"),
     "default trees of many classes": in_python(WITH_CATEGORIES, "trees", "multiclass"),
+    "default trees with a head start": in_python(WITH_SCORE, "trees", "multiclass"),
     "default trees on history": in_python(WITH_HISTORY, "trees", "regression", roles=ON_TIME),
     "blend": in_python(BRANCHES, BLEND, "binary"),
     "blend of many classes": in_python(BRANCHES, BLEND, "multiclass"),

@@ -2,7 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings, strategies as st
+from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
 
 import foldwise as fw
 from foldwise.errors import FoldwiseError
@@ -53,7 +55,7 @@ def test_the_program_scores_rows_as_training_did(seed, levels, random_thresholds
     booster = Booster(trees, SquaredError(), X, y[:, None], None, [0], [0, 0, 0])
     booster.start(rows := np.arange(2000))
     booster.add(rows, 10)
-    vars(trees).update(ensemble_=booster.ensemble(), link_="identity", n_features_in_=3, categories_={})
+    vars(trees).update(ensemble_=booster.ensemble(), link_="identity", n_features_in_=3, categories_={}, head_start_=())
     np.testing.assert_allclose(trees.predict(X), booster._scores[:, 0], atol=1e-12)
 
 
@@ -103,3 +105,46 @@ def test_a_frame_of_text_is_read_by_label():
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(FoldwiseError, match=next(iter(setting))):
         fw.BoostedTreesRegressor(**setting).fit([[1], [2]], [1, 2])
+
+
+def additive_rows(seed, rows=600):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, 6))
+    return pl.DataFrame(X, schema=list("abcdef")), X.sum(axis=1), random
+
+
+def with_head_start(share, trees, X, y, log=False, **options):
+    recipe = fw.Recipe([fw.AdditiveScore(log=log)])
+    return fw.Model.of(recipe, trees.set_params(head_start=share, learning_rate=1e-9, max_iter=1), **options).fit(X, y)
+
+
+@pytest.mark.parametrize("positive", ["no", "yes"])
+def test_a_head_start_is_the_additive_score_whichever_class_is_positive(positive):
+    X, total, random = additive_rows(0)
+    y = np.where(total + random.logistic(size=len(X)) > 0, "yes", "no")
+    model = with_head_start(1, fw.BoostedTreesClassifier(), X, y, positive=positive)
+    expected = LogisticRegression().fit(X, y).decision_function(X)
+    found = logit(model.predict_proba(X)[:, 1])
+    np.testing.assert_allclose(found - found.mean(), expected - expected.mean(), atol=0.02)
+
+
+@pytest.mark.parametrize("labels", [["b", "c", "a"], [10, 2, 33]])
+def test_each_class_starts_from_its_own_score(labels):
+    X, _, random = additive_rows(1)
+    y = np.array(labels)[(2 * X.to_numpy()[:, :3] + random.gumbel(size=(len(X), 3))).argmax(axis=1)]
+    model = with_head_start(1, fw.BoostedTreesClassifier(), X, y)
+    assert np.mean(model.predict(X) == LogisticRegression().fit(X, y).predict(X)) > 0.95
+
+
+def test_trees_with_a_log_link_start_from_the_score_of_the_logarithm_or_from_none():
+    X, total, _ = additive_rows(2)
+    y, trees = np.exp(8 + total / 2), fw.BoostedTreesRegressor(objective="poisson")
+    predicted = with_head_start(0.5, trees, X, y, log=True).predict(X)
+    assert np.polyfit(total, np.log(predicted), 1)[0] == pytest.approx(0.25, abs=0.01)
+    assert with_head_start(0.5, trees, X, y).estimator.head_start_ == ()
+
+
+def test_a_score_that_a_later_step_has_changed_gives_no_head_start():
+    X, total, _ = additive_rows(3)
+    model = fw.Model.of(fw.Recipe([fw.AdditiveScore(), fw.Scale()]), "trees").fit(X, 100 * total)
+    assert model.estimator.head_start_ == ()

@@ -24,6 +24,7 @@ DEFAULT_MODELS = ("linear", "trees")
 _PENALTIES = (1000.0, 100.0, 10.0, 1.0, 0.1)
 _ROUGH_TOLERANCE = 1e-3  # enough to tell a logistic regression's penalties apart
 _MOST_ROUNDS = 1000
+_TINY_TABLE_ROWS = 4_000
 _SMALL_TABLE_ROWS = 20_000  # below this, noise in the splits costs more than their lack of precision
 _LARGE_TABLE_ROWS = 100_000
 
@@ -47,7 +48,8 @@ def default_trees(target: Target, rows: int, seed: int = 0) -> BoostedTrees:
     """Boosted trees that stop early. A small table gets small trees, random thresholds and a stronger penalty."""
     trees = (BoostedTreesClassifier if target.classes else BoostedTreesRegressor)(random_state=seed)
     if rows < _SMALL_TABLE_ROWS:
-        trees.set_params(max_leaf_nodes=16, min_samples_leaf=5, l2_regularization=5.0, random_thresholds=True)
+        leaves = 16 if rows < _TINY_TABLE_ROWS else 24
+        trees.set_params(max_leaf_nodes=leaves, min_samples_leaf=5, l2_regularization=5.0, random_thresholds=True)
     elif rows >= _LARGE_TABLE_ROWS:
         trees.set_params(max_leaf_nodes=63, max_bins=255)
     return trees

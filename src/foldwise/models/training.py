@@ -40,7 +40,10 @@ class Training:
         y: Each row's number after any transform or exposure, or the rank of its class in sorted order.
         weight: Each row's weight times its exposure, if it has either.
         ranks: That rank for each of the target's classes.
+        is_relative: Whether `y` is measured from a baseline or in units of a scale.
     """
+
+    is_relative = False
 
     def __init__(self, recipe: Recipe, examples: Examples) -> None:
         classes = examples.outcome.classes
@@ -87,7 +90,7 @@ class Training:
             )
         baselines, scales = self._source.run(numbered(baseline_and_scale(self.program, baseline, scale)), "numpy", []).T
         relative = copy.copy(self)
-        relative.y = (self.y - baselines) / scales
+        relative.y, relative.is_relative = (self.y - baselines) / scales, True
         return relative
 
     def with_features(self, program: Program) -> Self:

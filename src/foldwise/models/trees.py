@@ -34,6 +34,7 @@ class Trees:
         encoders: For each feature that is split by category, its category's number as an expression of one input.
         classes: The estimator's labels, in the order of its probabilities; none for a regressor.
         takes_nulls: If not, a row with a null feature has no score, as the estimator would refuse it.
+        head_start: If given, for each score the position of a feature that is added to it, and that feature's weight.
     """
 
     ensemble: TreeEnsemble
@@ -41,6 +42,7 @@ class Trees:
     encoders: dict[int, Expr]
     classes: tuple[Any, ...]
     takes_nulls: bool
+    head_start: tuple[tuple[int, float], ...] = ()
 
     @classmethod
     def of(cls, own: Opaque, features: Program, rows: Floats | None = None) -> Self | None:
@@ -70,6 +72,8 @@ class Trees:
         for column, encoder in self.encoders.items():
             (columns[column],) = substituted([encoder], {_FEATURE: terms[column]})
         scores = tree_scores(self.ensemble, columns)
+        for output, (column, weight) in enumerate(self.head_start):
+            scores[output] += weight * terms[column]
         if self.takes_nulls:
             return scores
         zero_or_null = weighted_sum(terms, np.zeros(len(terms)))
@@ -83,6 +87,8 @@ class Trees:
             and self.link in LINKS
             and len(self.ensemble.baseline) == (len(self.classes) if len(self.classes) > 2 else 1)
             and all(0 <= column < width and isinstance(x, Expr) for column, x in self.encoders.items())
+            and len(self.head_start) in (0, len(self.ensemble.baseline))
+            and all(0 <= column < width and isinstance(weight, float) for column, weight in self.head_start)
         )
 
     def _agrees_with(self, own: Opaque, features: Program, height: int) -> bool:

@@ -194,12 +194,14 @@ class Tweedie(Objective):
         return losses.sum(axis=-1)
 
     def gradient(self, y: Floats, scores: Floats) -> Floats:
-        mean = self.link.inverse(scores)
-        return (mean - y) * mean ** (1 - self.power)
+        return (self.link.inverse(scores) - y) * self._mean_over_variance(scores)
 
     def hessian(self, y: Floats, scores: Floats) -> Floats:
-        mean = self.link.inverse(scores)
-        return ((2 - self.power) * mean - (1 - self.power) * y) * mean ** (1 - self.power)
+        mean, power = self.link.inverse(scores), self.power
+        return ((2 - power) * mean - (1 - power) * y) * self._mean_over_variance(scores)
+
+    def _mean_over_variance(self, scores: Floats) -> Floats | float:
+        return 1.0 if self.power == 1 else self.link.inverse((1 - self.power) * scores)
 
     def check_least(self, least: float) -> None:
         if least < 0:

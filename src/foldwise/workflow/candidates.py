@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scipy.stats import skew
+from sklearn.base import clone
 
 from foldwise.errors import FoldwiseError, option
 from foldwise.models.defaults import DEFAULT_MODELS, default_trees, stopping_early
@@ -12,7 +13,6 @@ from foldwise.models.examples import Examples
 from foldwise.models.model import Model
 from foldwise.program.code import as_code
 from foldwise.program.formula import col
-from foldwise.program.objectives import SquaredError
 from foldwise.program.selectors import as_selector, everything
 from foldwise.program.step import Step
 from foldwise.recipe.recipe import Recipe
@@ -29,7 +29,14 @@ from foldwise.workflow.scorecards import card_to_try
 
 _PREPARING = (Keep, Drop, Clean, Derive)
 _SKEWED = 0.5  # the skewness from which effects on an amount are likely to multiply
-_GREEDY = {"random_thresholds": False, "max_leaf_nodes": 24, "min_samples_leaf": 15, "l2_regularization": 1.0}
+_GREEDY_TREES = {
+    "random_thresholds": False,
+    "learning_rate": 0.06,
+    "max_leaf_nodes": 24,
+    "min_samples_leaf": 15,
+    "l2_regularization": 1.0,
+    "max_features": 0.3,
+}
 
 
 def candidates(dataset: Dataset, leaks: Sequence[str], examples: Examples | None = None) -> dict[str, Model]:
@@ -63,28 +70,29 @@ def candidates(dataset: Dataset, leaks: Sequence[str], examples: Examples | None
         f"{name} + {kind if isinstance(kind, str) else type(kind).__name__}": model_of(dataset, steps, kind)
         for name, steps, kind in found
     }
-    if examples is not None and not is_one_kind and "discover + trees" in models:
-        models |= _other_trees(models, examples)
+    if examples is not None and "discover + trees" in models:
+        return _with_other_trees(models, examples)
     return models
 
 
-def _other_trees(models: Mapping[str, Model], examples: Examples) -> dict[str, Model]:
-    """Trees that split at the best thresholds; and for a skewed amount, trees whose effects multiply."""
-    target, auto, discover = examples.outcome, models["auto + trees"], models["discover + trees"]
+def _with_other_trees(models: Mapping[str, Model], examples: Examples) -> dict[str, Model]:
+    """Adds trees that split at the best thresholds. For a skewed amount, most of the trees' effects multiply."""
+    target, varied = examples.outcome, dict(models)
+    auto, discover = models["auto + trees"], models["discover + trees"]
+    trees = stopping_early(default_trees(target, len(examples), auto.recipe.seed))
 
     def with_trees(model: Model, **settings: Any) -> Model:
-        trees = stopping_early(default_trees(target, len(examples), model.recipe.seed)).set_params(**settings)
-        return copy.copy(model).set_params(steps=[("recipe", model.recipe), ("model", trees)], default=None)
+        estimator = clone(trees).set_params(**settings)
+        return copy.copy(model).set_params(steps=[("recipe", model.recipe), ("model", estimator)], default=None)
 
-    is_plain_amount = target.non_negative and isinstance(target.objective, SquaredError) and not target.transform
-    if is_plain_amount and skew(examples.y) > _SKEWED:
-        return {
-            "auto + log trees": with_trees(auto, objective="tweedie", **_GREEDY | {"max_features": 0.3}),
-            "discover + log trees": with_trees(discover, objective="tweedie", max_features=0.4),
-        }
-    if default_trees(target, len(examples)).random_thresholds:
-        return {"auto + greedy trees": with_trees(auto, learning_rate=0.06, **_GREEDY)}
-    return {}
+    kind = "trees"
+    if target.non_negative and not (target.objective_name or target.transform) and skew(examples.y) > _SKEWED:
+        kind, trees.objective = "log trees", "poisson"  # which estimates the mean, as squared error does
+        del varied["discover + trees"]
+        varied |= {"auto + log trees": with_trees(auto), "discover + log trees": with_trees(discover)}
+    if trees.random_thresholds:
+        varied[f"discover + greedy {kind}"] = with_trees(discover, **_GREEDY_TREES)
+    return varied
 
 
 def model_of(dataset: Dataset, recipe: Recipe, estimator: Any) -> Model:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from foldwise.program.binning import commonest, range_starts
 from foldwise.program.values import Floats
 
 BINS_IN_A_BYTE = 255  # with the bin of the nulls, what a byte can number
@@ -32,9 +33,10 @@ class Binning:
         for feature, column in enumerate(sample.T):
             values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
             if feature in categorical:
-                edges.append(np.sort(values[np.argsort(-counts, kind="stable")[: BINS_IN_A_BYTE - 1]]))
+                edges.append(np.sort(values[commonest(counts, BINS_IN_A_BYTE - 1)]))
             else:
-                edges.append(_cuts(values, counts, max_bins))
+                starts = range_starts(counts, max_bins)
+                edges.append(values[starts - 1] / 2 + values[starts] / 2)
         return cls(edges, np.isin(np.arange(len(edges)), list(categorical)))
 
     @property
@@ -51,14 +53,3 @@ class Binning:
                 found[np.append(edges, np.nan)[found] != column] = len(edges)
             bins[:, feature] = np.where(np.isnan(column), 0, found + 1)
         return bins
-
-
-def _cuts(values: Floats, counts: NDArray[np.intp], max_bins: int) -> Floats:
-    """Thresholds halfway between neighbouring distinct values."""
-    below = np.arange(len(values) - 1)
-    if len(values) > max_bins:
-        # A very common value fills one bin, and leaves the others to the rest.
-        reach = np.minimum(counts, counts.sum() / max_bins).cumsum()
-        below = np.unique(np.searchsorted(reach, reach[-1] * np.arange(1, max_bins) / max_bins))
-        below = below[below < len(values) - 1]
-    return values[below] / 2 + values[below + 1] / 2

@@ -27,7 +27,8 @@ _LARGEST_STEP = 4.0  # in log odds or logarithms, where a tiny hessian would mak
 class Booster:
     """Boosts on some of a matrix's rows, and keeps the scores of all of them up to date.
 
-    `y` has a column for each score, and `directions` is 1 or -1 for a feature with a monotone constraint.
+    `y` has a column for each score, and `directions` is 1 or -1 for a feature with a monotone constraint. The
+    scores start from `offsets`, plus a constant.
     """
 
     def __init__(
@@ -39,8 +40,10 @@ class Booster:
         weights: Floats | None,
         categorical: list[int],
         directions: list[int],
+        offsets: Floats | None = None,
     ) -> None:
         self._settings, self._objective, self._y = settings, objective, np.asfortranarray(y)
+        self._offsets = np.zeros(y.shape) if offsets is None else offsets
         self._weights = None if weights is None else weights / weights.mean()
         self._binning = Binning.of(matrix, categorical, settings.max_bins)
         # Under a log link the hessian has the target's unit, which the penalty must not depend on.
@@ -58,9 +61,10 @@ class Booster:
         return len(self._trees) // self._y.shape[1]
 
     def start(self, rows: Positions) -> None:
-        """Forgets any trees, and gives every row the best constant for these rows."""
-        self._baseline = self._objective.baseline(self._y[rows], self._weights_of(rows))
-        self._scores = np.full(self._y.shape, self._baseline, order="F")
+        """Forgets any trees, and centres the offsets on the best constant for these rows."""
+        weights = self._weights_of(rows)
+        self._baseline = self._objective.baseline(self._y[rows], weights) - np.average(self._offsets[rows], 0, weights)
+        self._scores = np.asfortranarray(self._offsets + self._baseline)
         self._trees: list[BinnedTree] = []
         self._random = np.random.default_rng(self._settings.random_state)
 

@@ -14,6 +14,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from foldwise.errors import FoldwiseError
 from foldwise.models.boosting.binning import BINS_IN_A_BYTE
+from foldwise.models.boosting.head_start import HeadStart, head_start
 from foldwise.models.monotone import feature_directions
 from foldwise.models.native import NativeEstimator, as_matrix, categories_in
 from foldwise.models.splitter import Split
@@ -50,6 +51,8 @@ def in_a_hurry(seconds: float = math.inf) -> Iterator[None]:
 class BoostedTrees(NativeEstimator):
     """What `BoostedTreesRegressor` and `BoostedTreesClassifier` share."""
 
+    head_start_: HeadStart
+
     def __init__(
         self,
         *,
@@ -63,6 +66,7 @@ class BoostedTrees(NativeEstimator):
         max_features: float = 0.5,
         subsample: float = 0.8,
         random_thresholds: bool = False,
+        head_start: float = 0.5,
         max_bins: int = 127,
         early_stopping: bool = False,
         random_state: int | None = 0,
@@ -77,17 +81,19 @@ class BoostedTrees(NativeEstimator):
         self.max_features = max_features
         self.subsample = subsample
         self.random_thresholds = random_thresholds
+        self.head_start = head_start
         self.max_bins = max_bins
         self.early_stopping = early_stopping
         self.random_state = random_state
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learns from a matrix, or from a frame, whose columns of text are categories."""
+        self._check_settings()
         self.categories_ = categories_in(X)
         matrix, labels = as_matrix(X, self.categories_), column_or_1d(y)
         weights = None if sample_weight is None else column_or_1d(sample_weight, dtype=np.float64)
         check_consistent_length(matrix, labels, weights)
-        self.n_features_in_ = matrix.shape[1]
+        self.n_features_in_, self.head_start_ = matrix.shape[1], ()
         if weights is not None:
             if not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
                 raise FoldwiseError("Weights must be numbers that are not negative, and not all 0.")
@@ -101,9 +107,11 @@ class BoostedTrees(NativeEstimator):
 
     def fit_features(self, training: Training, monotone: Mapping[str, int] | None = None) -> Self:
         """Learns from a recipe's features, by its objective unless it has its own. Early stopping respects roles."""
+        self._check_settings()
         self._remember(training)
         directions = feature_directions(training.directions(self, monotone), training.program) if monotone else []
         objective = self.objective or training.examples.outcome.objective_name
+        self.head_start_ = () if monotone else head_start(training, objective, self.head_start)
         split = training.split if self.early_stopping else None
         may_hurry = training.recipe.time is None  # with a time, the validation rows are the most telling ones
         self._boost(training.matrix(self), training.y, training.weight, objective, split, directions, may_hurry)
@@ -111,7 +119,7 @@ class BoostedTrees(NativeEstimator):
 
     def as_stage(self, features: Program) -> Trees:
         classes = tuple(np.asarray(getattr(self, "classes_", ())).tolist())
-        trees = Trees(self.ensemble_, self.link_, {}, classes, takes_nulls=True)
+        trees = Trees(self.ensemble_, self.link_, {}, classes, takes_nulls=True, head_start=self.head_start_)
         if not trees.is_sound(len(features.names)):
             raise FoldwiseError("The trees are damaged, or were trained on other features.")
         return trees
@@ -128,10 +136,11 @@ class BoostedTrees(NativeEstimator):
     ) -> None:
         from foldwise.models.boosting.booster import Booster  # which imports Numba
 
-        self._check_settings()
         objective, y = self._objective_and_target(objective_name, labels)
         directions = list(directions) or [0] * matrix.shape[1]
-        booster = Booster(self, objective, matrix, y, weights, list(self.categories_), directions)
+        starts = [weight * matrix[:, column] for column, weight in self.head_start_]
+        offsets = np.column_stack(starts) if starts else None
+        booster = Booster(self, objective, matrix, y, weights, list(self.categories_), directions, offsets)
         rows, rounds, allowed = np.arange(len(y)), self.max_iter, _SECONDS_ALLOWED.get()
         if self.early_stopping and split is not None:
             booster.start(split[0])
@@ -172,6 +181,8 @@ class BoostedTrees(NativeEstimator):
         for name in ("learning_rate", "max_features", "subsample"):
             if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) <= 1):
                 raise FoldwiseError(f"{name} must be above 0 and at most 1, not {value!r}.")
+        if not (isinstance(self.head_start, Real) and 0 <= self.head_start <= 1):
+            raise FoldwiseError(f"head_start must be from 0 to 1, not {self.head_start!r}.")
         if not (isinstance(self.l2_regularization, Real) and self.l2_regularization >= 0):
             raise FoldwiseError(f"l2_regularization must not be negative, and it is {self.l2_regularization!r}.")
 
@@ -187,6 +198,9 @@ class BoostedTreesRegressor(RegressorMixin, BoostedTrees):
         max_features: The share of the features that each tree may use.
         subsample: The share of the rows that each tree is grown on.
         random_thresholds: Tries one random threshold a feature in each leaf, which smooths the fit on small tables.
+        head_start: In a `Model` whose recipe has an `AdditiveScore`, as `discover`'s does, the share of that score from
+            which boosting starts. The trees then learn the rest, and predictions follow the score's smooth trends.
+            There is none with a time, a monotone constraint, a baseline or a scale.
         early_stopping: Chooses the number of rounds on a fifth of the rows, and then fits on all of them.
 
     Examples:

@@ -11,6 +11,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.program.builders import entries_of, lookup, weighted_sum
 from foldwise.program.expression import Expr, literal
 from foldwise.program.folds import cross_fit, folds_of
+from foldwise.program.gram import weighted_gram
 from foldwise.program.objectives import LINKS, LogLink, Objective
 from foldwise.program.operations import Type
 from foldwise.program.program import Program
@@ -81,7 +82,8 @@ class AdditiveScore(Step):
         coefficients = fit_views(design, outcomes, by_view, target.objective, self.penalty)
         for suffix, table in zip(suffixes, np.moveaxis(coefficients, 2, 0), strict=True):
             serving = _dot(features, table[:, -folds.serving_views :], folds.serving_view)
-            scope.add({self.into + suffix: cross_fit(_dot(features, table, folds.training_view), serving, True)})
+            training = _dot(features, table, folds.training_view)
+            scope.add({self.into + suffix: cross_fit(training, serving, supervised=True, outcome=suffix)})
 
     async def _features(self, scope: Scope) -> Program:
         names, inner = list(scope.select(self.columns)), copy.copy(scope)
@@ -109,7 +111,7 @@ def fit_views(design: sp.csr_matrix, outcomes: Floats, weights: Floats, objectiv
             coefficients[-1, view] = objective.baseline(outcomes, view_weights) / _INTERCEPT
             penalties[view] *= objective.typical_hessian(outcomes, view_weights)
     hessian = weights.max(axis=(1, 2)) * (_TYPICAL_HESSIAN if has_classes else 1)
-    precondition = _Preconditioner(transposed, hessian, penalty)
+    precondition = _Preconditioner(design, hessian, penalty)
     y, scores = outcomes[:, None], _times(design, coefficients)
     axes = (0, 2) if objective.link is LINKS["softmax"] else (0,)  # other outputs are separate problems
 
@@ -137,12 +139,11 @@ def fit_views(design: sp.csr_matrix, outcomes: Floats, weights: Floats, objectiv
 class _Preconditioner:
     """The inverse of the hessian of the fullest columns, and of the diagonal of the rest."""
 
-    def __init__(self, transposed: sp.csr_matrix, hessian: Floats, penalty: float) -> None:
-        self.fullest = np.argsort(-np.diff(transposed.indptr), kind="stable")[:_EXACT_COLUMNS]
-        self.diagonal = transposed.power(2) @ hessian + penalty
-        dense = transposed[self.fullest].toarray()
-        dense *= np.sqrt(hessian)
-        self.inverse = np.linalg.inv(dense @ dense.T + penalty * np.eye(len(dense)))
+    def __init__(self, design: sp.csr_matrix, hessian: Floats, penalty: float) -> None:
+        self.fullest = np.argsort(-design.getnnz(axis=0), kind="stable")[:_EXACT_COLUMNS]
+        self.diagonal = hessian @ design.power(2) + penalty
+        gram = weighted_gram(design[:, self.fullest], hessian)
+        self.inverse = np.linalg.inv(gram + penalty * np.eye(len(gram)))
 
     def __call__(self, gradient: Floats) -> Floats:
         step = gradient / self.diagonal[:, None, None]
