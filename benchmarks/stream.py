@@ -4,7 +4,6 @@ import multiprocessing
 import resource
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.core import census, textbook
-from benchmarks.harness import markdown, resampled, seconds, spelt
+from benchmarks.harness import CLOCK, markdown, resampled, seconds, spelt
 from foldwise.io import scan_table
 from foldwise.io.options import schema_like
 from foldwise.io.reading import read_with_spelling
@@ -44,11 +43,11 @@ def write_files(folder, count):
 
 def fit_and_write(folder, count):
     table = pl.scan_parquet([folder / f"{number}.parquet" for number in range(count)])
-    start = time.perf_counter()
+    start = CLOCK()
     features = textbook().fit_transform(table)
-    fitted = time.perf_counter()
+    fitted = CLOCK()
     features.sink_parquet(folder / "features.parquet")
-    return fitted - start, time.perf_counter() - fitted, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return fitted - start, CLOCK() - fitted, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def main(sizes=(10_000_000, 100_000_000)):
