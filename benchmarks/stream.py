@@ -51,7 +51,6 @@ def fit_and_write(folder, count):
 
 
 def main(sizes=(10_000_000, 100_000_000)):
-    markdown([f"{CSV_ROWS:,} rows of CSV", "foldwise", "Polars", "Times as long"], map(csv_scans, CSV_TABLES))
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
         fresh.submit(write_files, Path(name), max(sizes) // FILE_ROWS).result()
@@ -61,6 +60,8 @@ def main(sizes=(10_000_000, 100_000_000)):
             return f"{rows:,}", spelt(fit), spelt(write), spelt((fit + write) / rows * 1e6), f"{peak:,.0f} MB"
 
         markdown(["Rows", "Fit", "Write", "Both, a million rows", "Peak memory of the process"], map(row, sizes))
+    # Last, because a new process starts with this one's peak memory as its own.
+    markdown([f"{CSV_ROWS:,} rows of CSV", "foldwise", "Polars", "Times as long"], map(csv_scans, CSV_TABLES))
 
 
 if __name__ == "__main__":
