@@ -246,3 +246,13 @@ def test_fit_chooses_a_model_that_runs_where_it_is_told(engine, tmp_path):
     model = fw.load(tmp_path / "run" / "model.fw")
     assert any("_has_" in name for name in model.recipe.get_feature_names_out())
     assert model.to_sql("staff", "sqlite") if engine == "sql" else model.to_onnx()
+
+
+@pytest.mark.parametrize("has_drive", [False, True])
+def test_trees_get_no_components_of_words_that_only_repeat_another_column(has_drive):
+    random = np.random.default_rng(0)
+    drive, model = random.choice(["front", "rear", "both"], 900), random.integers(40, size=900)
+    X = pl.DataFrame({"name": [f"series {m} {d} drive" for m, d in zip(model, drive, strict=True)], "drive": drive})
+    recipe = fw.auto("trees")
+    recipe.fit(X if has_drive else X.drop("drive"), 3.0 * (drive == "both") + random.normal(size=900))
+    assert any("tfidf" in name for name in recipe.get_feature_names_out()) != has_drive

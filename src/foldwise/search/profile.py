@@ -51,6 +51,7 @@ class ColumnSummary:
     has_nulls: bool = False
     heavy_tailed: bool = False
     shares_words: bool = False  # labels made of several words
+    common_words_matter: bool = True  # if only rare ones do, a few components of the words are noise
     order: tuple[str, ...] = ()
     date_format: str | None = None
     from_target: bool = False  # an earlier step learned it from the target

@@ -1,4 +1,4 @@
-"""What the target says of each column: where a line holds, whether single values matter, and whether words do."""
+"""What the target says of each column: where a line holds, and whether single values matter."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -18,14 +18,13 @@ from foldwise.search.profile import FEW_LEVELS, ColumnSummary
 from foldwise.search.sample import SAMPLE_ROWS
 from foldwise.search.screening import Residuals, binned, crossed
 from foldwise.search.survey import Survey
+from foldwise.search.words import with_word_effects
 from foldwise.steps.relations.derive import Derive
-from foldwise.steps.text.terms import Analyzer, distinct_texts
 
 _BINS = 12
 _CURVE_Z_SCORE = 2.0
 _CODE_Z_SCORE = 3.0
 _CODE_Z_SCORE_FOR_TREES = 6.0  # they can cut out single values themselves
-_WORDS_Z_SCORE = 2.0
 _LEVELS_Z_SCORE = 2.0
 _MIN_RELIABILITY = 0.6  # of a typical row's level, for it to earn a column of its own
 _ROWS_PER_CODE = 2
@@ -62,8 +61,8 @@ async def learn_shapes(survey: Survey, for_lines: bool, not_codes: Collection[st
         straight = [name for name in tested if not has_outliers[name] and not columns[name].curved]
         await _extend_lines(survey, [x for x in straight if _line_holds(lines, x, raw[x], columns[x])])
     for name in survey.named("category"):
-        if columns[name].shares_words and not _words_matter(survey, name, labelled, lines.residuals):
-            columns[name] = replace(columns[name], shares_words=False)
+        if columns[name].shares_words:
+            columns[name] = with_word_effects(survey, name, labelled, lines.residuals)
     if survey.rows.height < SAMPLE_ROWS:  # a sample may miss what all the rows would show
         _learn_level_effects(survey, labelled, lines.residuals)
     own = {name: values for name, values in numbers.items() if name not in not_codes}
@@ -153,15 +152,6 @@ def _learn_level_effects(survey: Survey, labelled: LabelledSample, residuals: Re
     for name, reliability in reliabilities.items():
         if len(reliabilities) == 1 and reliability < _MIN_RELIABILITY:
             columns[name] = replace(columns[name], level_effects="weak")
-
-
-def _words_matter(survey: Survey, name: str, labelled: LabelledSample, residuals: Residuals) -> bool:
-    """Whether different labels that share a word also share a residual."""
-    texts = distinct_texts(survey.rows.values([survey.scope.column(name)])[0])
-    pieces = Analyzer(False, 1, 1, any_script=True).count(texts.levels)
-    by_label = residuals.summed(texts.codes[labelled.rows], len(texts.levels))
-    # Labels long enough to be counted in several pieces are as good as free text.
-    return len(pieces) > 1 or by_label.evidence_of_sets(pieces[0].matrix.sign()).z_score > _WORDS_Z_SCORE
 
 
 async def _add_categories(

@@ -204,6 +204,8 @@ class Treatments:
             self._record("length statistics", texts if self.engine.has_text_statistics else [])
             self._record("a flag for each common word", texts)
             return [WordFlags(labels, most, keep_original=True), WordFlags(texts, most)]
+        if label_components is not None and label_components <= _LABEL_COMPONENTS:
+            labels = [name for name in labels if self.columns[name].common_words_matter]
         self._record("TF-IDF of its words", labels)
         self._record("length statistics and TF-IDF of its words", texts)
         return [
