@@ -1,5 +1,6 @@
 """The search's own regressions, against scikit-learn."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings, strategies as st
 from sklearn import linear_model
+from sklearn.metrics import log_loss
 
 import foldwise as fw
 from foldwise.program import objectives
@@ -140,3 +142,14 @@ def test_a_factor_grown_by_blocks_solves_as_the_whole_matrix_does(seed, widths):
     inverse, right = np.linalg.inv(gram + 2 * np.eye(len(gram))), random.normal(size=(len(gram), 2))
     np.testing.assert_allclose(factor.backward(factor.forward(right)), inverse @ right, atol=1e-12)
     np.testing.assert_allclose(factor.covariance(3), inverse[3:, 3:], atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_with_a_strong_sign_does_not_make_the_models_diverge(seed):
+    random, objective = np.random.default_rng(seed), objectives.BinaryLogLoss()
+    X = np.column_stack([random.random(6000) < 0.01, random.normal(size=6000)])
+    y = random.random(6000) < objective.link.inverse(X @ [6.5, 0.5] - 6)
+    rows = replace(labelled(y.astype(float), objective), task="binary")
+    expected = linear_model.LogisticRegression(C=100).fit(X, y).predict_proba(X)[:, 1]
+    assert np.abs(y - StraightLines({"a": X[:, 0], "b": X[:, 1]}, rows).residuals.values[:, 0] - expected).max() < 0.1
+    assert objective.loss(rows.y, IncrementalRidge(rows, sp.csr_matrix(X)).scores).mean() < 1.1 * log_loss(y, expected)

@@ -46,12 +46,12 @@ class Folds:
         return cross_fit(training, lookup(position, served, self.serving_view), supervised)
 
 
-def cross_fit(training: Expr, serving: Expr, supervised: bool, **marks: str) -> Expr:
+def cross_fit(training: Expr, serving: Expr, supervised: bool, outcome: str | None = None) -> Expr:
     """One value for the training rows, in `fit_transform` and for later steps, and another ever after.
 
-    The `marks` tell an estimator what the value is. They are not saved.
+    If it is a score that predicts the target, `outcome` is the suffix that names which one. That is not saved.
     """
-    return apply("cross_fit", training, serving=serving, supervised=supervised, **marks)
+    return apply("cross_fit", training, serving=serving, supervised=supervised, outcome=outcome)
 
 
 async def folds_of(scope: Scope, supervised: bool = True) -> Folds:

@@ -18,6 +18,8 @@ from foldwise.steps.additive.newton import linearised
 
 _SEARCHED_CLASSES = 8  # rarer classes are searched as one
 _SKEWED = 0.5
+_SHORTEST_STEP = 1e-3
+_OVERSHOT = 0.98  # a loss may rise a little for the sake of the penalty
 _TIME_SPLITS = 4
 _UNSCORED_TIME = 0.4  # the earliest share of the time blocks is only learned from
 
@@ -56,6 +58,20 @@ class LabelledSample:
         """What these scores leave unexplained."""
         _, hessian = linearised(self.objective, self.y, scores)
         return Residuals(-self.objective.gradient(self.y, scores) * self.weights[:, None], hessian * self.weights)
+
+    def step_length(self, scores: Floats, proposed: Floats) -> float:
+        """How far to go from these scores towards those of a Newton step: 1, or halved while that lowers the loss.
+
+        Where a class is rare the hessian is small, and full steps overshoot by more each time.
+        """
+
+        def loss(length: float) -> float:
+            return float(self.weights @ self.objective.loss(self.y, scores + length * (proposed - scores)))
+
+        length = 1.0
+        while length > _SHORTEST_STEP and loss(length / 2) < _OVERSHOT * loss(length):
+            length /= 2
+        return length
 
     def improvement(self, before: Floats, after: Floats) -> tuple[float, float]:
         """By what share the loss of the scored rows fell between two sets of scores, and in standard errors."""

@@ -25,7 +25,8 @@ class StraightLines:
             self._response, hessian = linearised(labelled.objective, labelled.y, scores)
             self._weighted = design * (hessian * labelled.weights)
             self._gram, self._totals = self._weighted @ design.T + penalties, self._weighted @ self._response
-            scores = design.T @ np.linalg.solve(self._gram, self._totals)
+            proposed = design.T @ np.linalg.solve(self._gram, self._totals)
+            scores = scores + labelled.step_length(scores, proposed) * (proposed - scores)
         self.residuals = labelled.residuals(scores)
 
     def held_out_losses(self, rows: Positions, name: str, rivals: Sequence[Floats]) -> list[float]:

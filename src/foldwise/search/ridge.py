@@ -20,7 +20,8 @@ from foldwise.steps.additive.newton import linearised
 PENALTIES = np.logspace(-1, 4, 21)
 MIN_EVIDENCE = 5.0  # the log of a Bayes factor; the best of many useless blocks often comes near it
 _FIRST_PENALTY = 10.0
-_FIRST_ITERATIONS = 4
+_LEAST_ITERATIONS = 4  # of the first model, which goes on until a full Newton step is safe
+_MOST_ITERATIONS = 10
 _MIN_NOISE = 1e-4  # of a standardised target
 _INTERCEPT = 100.0  # so large that its penalty is negligible
 
@@ -97,10 +98,14 @@ class IncrementalRidge:
         self.noise = 1.0
         self._is_exact = isinstance(labelled.objective, SquaredError)  # in one step
         scores = labelled.baseline
-        for iteration in range(_FIRST_ITERATIONS):
-            if not iteration or not self._is_exact:
+        for iteration in range(1, _MOST_ITERATIONS + 1):
+            if iteration == 1 or not self._is_exact:
                 grams = self._linearise(scores)
-            scores = self._learn_penalty(grams.sum(axis=0))
+            proposed = self._learn_penalty(grams.sum(axis=0))
+            length = 1 if self._is_exact else labelled.step_length(scores, proposed)
+            if length == 1 and iteration >= _LEAST_ITERATIONS:
+                break
+            scores = scores + length * (proposed - scores)
         self._solve(grams)
 
     @property
@@ -121,7 +126,8 @@ class IncrementalRidge:
     def relinearise(self) -> None:
         """Takes another Newton step, after blocks were added."""
         if not self._is_exact:
-            self._solve(self._linearise(self.design @ self.fits[-1].coefficients))
+            scores, proposed = self._linearised_at, self.design @ self.fits[-1].coefficients
+            self._solve(self._linearise(scores + self.labelled.step_length(scores, proposed) * (proposed - scores)))
 
     def evidence(self, block: Block) -> float:
         """The log of the Bayes factor for adding the block, which takes a fraction of the time of a trial."""
@@ -197,7 +203,7 @@ class IncrementalRidge:
 
     def _linearise(self, scores: Floats) -> Floats:
         """Sets up the least-squares problem of a Newton step from these scores, and gives each part's Gram matrix."""
-        labelled = self.labelled
+        labelled, self._linearised_at = self.labelled, scores
         self._response, hessian = linearised(labelled.objective, labelled.y, scores)
         self.hessian = hessian * labelled.weights
         grams, totals = np.empty((len(labelled.parts), self.width, self.width)), []

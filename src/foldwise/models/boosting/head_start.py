@@ -11,7 +11,8 @@ HeadStart = tuple[tuple[int, float], ...]  # for each of the trees' scores, a fe
 
 def additive_scores(training: Training) -> dict[str, int]:
     """The position of each feature that is an `AdditiveScore` as it was made, by the suffix that names its outcome."""
-    return {x.params["outcome"]: start for start, _, x in training.program.layout if "outcome" in x.params}
+    layout = training.program.layout
+    return {outcome: start for start, _, x in layout if (outcome := x.params.get("outcome")) is not None}
 
 
 def head_start(training: Training, objective_name: str | None, share: float) -> HeadStart:
