@@ -6,7 +6,7 @@ import sys
 BENCHMARKS = [
     "core", "tables", "steps", "history", "evaluate", "cli", "stream", "sql", "spark", "trees", "onnx_graphs", "audit",
     "related", "quality", "forecast", "default_model", "large_fit", "quality_ebm", "decisions", "monitoring",
-    "scorecard",
+    "scorecard", "small_tables",
 ]  # fmt: skip
 
 for name in sys.argv[1:] or BENCHMARKS:

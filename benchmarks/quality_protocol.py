@@ -61,9 +61,8 @@ class Split:
 def split_table(table: str, seed: int) -> Split:
     facts = json.loads((DATA / "datasets.json").read_text())[table]
     frame = pd.read_parquet(DATA / facts["file"]).dropna(subset=facts["target"])
-    frame = frame.sample(frac=1, random_state=seed).head(MAX_ROWS).reset_index(drop=True)
+    frame = frame.sample(frac=1, random_state=seed).head(MAX_ROWS)
     labels = frame.pop(facts["target"])
-    target = labels.to_numpy(float) if facts["task"] == "regression" else pd.factorize(labels, sort=True)[0]
     entity = facts["entity"]
     numeric_ids = [entity] if entity and pd.api.types.is_integer_dtype(frame[entity]) else []
     frame = frame.drop(columns=[*facts["leaks"], *facts["drop"], *numeric_ids])
@@ -71,10 +70,14 @@ def split_table(table: str, seed: int) -> Split:
         frame = frame.astype(dict.fromkeys(facts["category_codes"], "str"))
     for name in frame.select_dtypes("object", exclude="str"):  # pandas reads Parquet dates as Python objects
         frame[name] = pd.to_datetime(frame[name])
+    return split_rows(table, facts["task"], seed, frame, labels)
+
+
+def split_rows(table: str, task: str, seed: int, frame: pd.DataFrame, labels: pd.Series) -> Split:
+    target = labels.to_numpy(float) if task == "regression" else pd.factorize(labels, sort=True)[0]
     cut = len(frame) * 2 // 3
-    return Split(
-        table, facts["task"], seed, frame[:cut], frame[cut:].reset_index(drop=True), target[:cut], target[cut:]
-    )
+    train, test = frame[:cut].reset_index(drop=True), frame[cut:].reset_index(drop=True)
+    return Split(table, task, seed, train, test, target[:cut], target[cut:])
 
 
 def linear_error(split: Split, train: Matrix, test: Matrix) -> float:
