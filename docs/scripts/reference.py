@@ -99,9 +99,9 @@ def api():
 def commands():
     parts = ["# Command reference", GENERATED]
     for command in app.registered_commands:
-        name = command.callback.__name__
-        shown = CliRunner().invoke(app, [name, "--help"], prog_name="foldwise", terminal_width=110).output
-        parts += [f"## {name}", f"```text\n{shown.strip()}\n```"]
+        shown = CliRunner().invoke(app, [command.name, "--help"], prog_name="foldwise", terminal_width=110)
+        assert shown.exit_code == 0, shown.output
+        parts += [f"## {command.name}", f"```text\n{shown.output.strip()}\n```"]
     return "\n\n".join(parts) + "\n"
 
 
