@@ -82,7 +82,7 @@ def test_other_columns_stay_as_written(scan):
     ],
 )
 def test_a_value_that_does_not_fit_is_named(scan, content, message):
-    with pytest.raises(FoldwiseError, match=rf"new\.csv: .*{message}"):
+    with pytest.raises(FoldwiseError, match=rf"new\.csv: .*{message}"), scan_errors():
         scan(content).collect()
 
 
