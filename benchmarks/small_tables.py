@@ -37,6 +37,22 @@ TABLES = {
     "modeldata/cells": ("class", "binary", ["case"]),
     "openintro/births14": ("weight", "regression", ["lowbirthweight"]),
     "openintro/smoking": ("smoke", "binary", ["amt_weekends", "amt_weekdays", "type"]),
+    "AER/BankWages": ("job", "multiclass", []),
+    "AER/Journals": ("subs", "regression", ["title"]),
+    "AER/MASchools": ("score4", "regression", ["district", "municipality", "score8"]),
+    "AER/RecreationDemand": ("trips", "regression", []),
+    "AER/SmokeBan": ("smoker", "binary", []),
+    "carData/SLID": ("wages", "regression", []),
+    "DAAG/nassCDS": ("dead", "binary", ["injSeverity", "caseid"]),
+    "DAAG/spam7": ("yesno", "binary", []),
+    "Ecdat/Cigar": ("sales", "regression", []),
+    "Ecdat/Yogurt": ("choice", "multiclass", []),
+    "Ecdat/Workinghours": ("hours", "regression", []),
+    "modeldata/pd_speech": ("class", "binary", []),
+    "modeldata/penguins": ("body_mass_g", "regression", []),
+    "modeldata/scat": ("Species", "multiclass", []),
+    "openintro/evals": ("score", "regression", ["course_id"]),
+    "openintro/loans_full_schema": ("interest_rate", "regression", ["grade", "sub_grade", "installment"]),
 }
 
 
