@@ -23,11 +23,13 @@ from foldwise.program.roles import ROW_POSITION
 from foldwise.program.values import Coded, Floats, Grouping, Levels, Positions, Value, plain, positions, take
 
 _Item = TypeVar("_Item")
-_PIECE_ROWS = (
-    2_048,
-    131_072,
-)  # the fewest that repay Python's cost for each operation, and the most that stay in cache
+# The fewest rows that repay Python's cost for each operation, and the most that stay in cache.
+_PIECE_ROWS = (2_048, 131_072)
 _PIECE_CELLS = 2**21  # 16 MB of results, however many columns there are
+
+# glibc gives freed memory back to the system until it has seen a block this large freed. Without this, every batch
+# would fault its pages in again, and a recipe on a mid-sized table would take 10% to 45% longer.
+np.empty(8 * _PIECE_CELLS, np.uint8)
 
 
 class Batch:
