@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from foldwise.errors import FoldwiseError, option
 from foldwise.io.footer import blank_rows, is_note
@@ -146,11 +147,12 @@ class DelimitedFile:
         with self.path.open("rb") as file:
             list(islice(file, self.lines_before_data))
             while block := file.read(_COUNTED_BYTES) + file.readline():
-                pieces = block.split(self.quote.encode())
-                if not block.endswith(b"\n") or b"\n" in b"".join(pieces[1::2]):
+                codes = np.frombuffer(block, np.uint8)
+                is_quoted, ends_line = _between_quotes(codes, self.quote), codes == ord("\n")
+                if not ends_line[-1] or (ends_line & is_quoted).any():
                     return False
-                codes = np.frombuffer(b"".join(pieces[::2]), np.uint8)
-                lines, separators = (int(np.count_nonzero(codes == ord(mark))) for mark in ("\n", self.separator))
+                lines = int(np.count_nonzero(ends_line))
+                separators = int(np.count_nonzero((codes == ord(self.separator)) & ~is_quoted))
                 lacking += lines * (len(self.names) - 1) - separators
         return lacking == 0
 
@@ -201,6 +203,12 @@ class DelimitedFile:
             + option("header_row")
             + "."
         )
+
+
+def _between_quotes(codes: NDArray[np.uint8], quote: str) -> NDArray[np.bool_]:
+    """Whether each byte is in a quoted field."""
+    run_lengths = np.diff(np.flatnonzero(codes == ord(quote)), prepend=0, append=len(codes))
+    return np.repeat(np.arange(len(run_lengths)) % 2 == 1, run_lengths)
 
 
 def _has_lost_a_field(row: list[str], width: int) -> bool:
