@@ -84,6 +84,12 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, way):
     assert_frame_equal(read(AS_SAVED[way]), EXPECTED)
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r"])  # Polars reads the first, and the standard library the second
+def test_an_empty_cell_is_missing_even_in_quotes(read, line_end):
+    lines = ['"kind","n"', '"red","1"', '"","2"', '"white",""', ""]
+    assert read(line_end.join(lines)).rows() == [("red", 1), (None, 2), ("white", None)]
+
+
 @pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
 def test_compressed_files(read, suffix, library):
     assert_frame_equal(read(library.compress(AS_SAVED["title"].encode()), f"table.CSV.{suffix}"), EXPECTED)

@@ -28,6 +28,7 @@ _LONGEST_FIELD = 64 * 2**20
 _BATCH_CELLS = 2_000_000
 _LEAST_BATCH_ROWS = 2_000
 _COUNTED_BYTES = 2**18
+_EMPTY_AS_NULL = pl.all().replace("", None)  # a program that quotes every field quotes the missing ones too
 # Single quotes are the file's quotes if they wrap a field in this share of its lines.
 _QUOTED_SHARE = 0.1
 # Fewer short rows than this are damage, not a program's habit of leaving out empty last fields.
@@ -97,7 +98,7 @@ class DelimitedFile:
                 for batch in self._fast_batches():
                     rows_read += batch.height
                     may_be_short |= batch[:, -1].has_nulls()
-                    yield batch
+                    yield batch.select(_EMPTY_AS_NULL)
                 # Polars fills a short row with nulls, which would hide a lost field or a file cut short.
                 if not may_be_short or self._has_every_separator() or not self._has_short_line():
                     return
@@ -106,7 +107,7 @@ class DelimitedFile:
         with open_text(self.path, self.encoding) as text:
             rows = islice(self._checked_rows(text), rows_read, None)
             while chunk := list(islice(rows, batch_rows(len(self.names)))):
-                yield pl.DataFrame(chunk, schema=self._schema, orient="row").select(pl.all().replace("", None))
+                yield pl.DataFrame(chunk, schema=self._schema, orient="row").select(_EMPTY_AS_NULL)
 
     @property
     def _schema(self) -> pl.Schema:
