@@ -24,7 +24,15 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.default_model_tools import TARGET, TOOLS
 from benchmarks.harness import markdown
-from benchmarks.quality_protocol import HELD_OUT_TABLES, TUNING_TABLES, Split, report_by_use, split_table, trees_error
+from benchmarks.quality_protocol import (
+    HELD_OUT_TABLES,
+    TUNING_TABLES,
+    Split,
+    report_by_use,
+    split_table,
+    summary_rows,
+    trees_error,
+)
 
 AUTOGLUON_PACKAGES = ["autogluon.tabular[lightgbm,catboost]==1.6.*", "xgboost-cpu", "pyarrow"]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "NUMBA_NUM_THREADS"], "1")
@@ -83,8 +91,7 @@ def report(results: pd.DataFrame) -> None:
     errors = results.pivot_table("error", ["table", "seed"], "tool", sort=False)
     gains = (100 - 100 * errors.div(errors["lightgbm"], axis=0)).drop(columns="lightgbm").groupby("table").mean()
     rows = [[table, *map("{:.1f}".format, row)] for table, row in gains.iterrows()]
-    for name, row in {"mean": gains.mean(), "median": gains.median(), "worst": gains.min()}.items():
-        rows.append([f"**{name}**", *map("{:.1f}".format, row)])
+    rows += summary_rows(gains)
     by_tool = results.groupby("tool")
     costs = {
         "CPU seconds in all": by_tool["seconds"].sum() / results["seed"].nunique(),

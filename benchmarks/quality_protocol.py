@@ -132,6 +132,12 @@ def error_of(split: Split, truth: np.ndarray, predicted: np.ndarray) -> float:
     return log_loss(truth, predicted, labels=range(predicted.shape[1]))
 
 
+def summary_rows(gains: pd.DataFrame) -> list[list[str]]:
+    """A report's rows for the mean, the median and the worst of the tables' gains."""
+    summaries = {"mean": gains.mean(), "median": gains.median(), "worst": gains.min()}
+    return [[f"**{name}**", *map("{:.1f}".format, row)] for name, row in summaries.items()]
+
+
 def report_by_use(results, report):
     """Reports the tables used in tuning, and then those kept out of it."""
     for title, names in {"Tables used in tuning": TUNING_TABLES, "Tables kept out of tuning": HELD_OUT_TABLES}.items():

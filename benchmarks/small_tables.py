@@ -16,7 +16,7 @@ from benchmarks.default_model_tools import TARGET, with_foldwise
 from benchmarks.harness import markdown
 from benchmarks.quality import MODELS
 from benchmarks.quality_builders import BUILDERS
-from benchmarks.quality_protocol import Split, error_of, split_rows
+from benchmarks.quality_protocol import Split, error_of, split_rows, summary_rows
 
 MAX_ROWS = 3_000
 # Each table's target, its task, and the columns that are ids or follow from the target.
@@ -91,8 +91,7 @@ def main() -> None:
     by_table = pd.DataFrame(runs).T.groupby(level=0)
     means, errors = by_table.mean(), by_table.sem()
     rows = [[name, *map("{:.1f} ± {:.1f}".format, means.loc[name], errors.loc[name])] for name in TABLES]
-    for name, row in {"mean": means.mean(), "median": means.median(), "worst": means.min()}.items():
-        rows.append([f"**{name}**", *map("{:.1f}".format, row)])
+    rows += summary_rows(means)
     rows.append(["**tables losing over 1%**", *map(str, (means < -1).sum())])
     markdown(["Table", *means.columns], rows)
 
