@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline
 
 import foldwise as fw
+from foldwise.workflow.version_1 import PositionHoldout
 from tests.evaluate.examples import people, split, textbook
 
 TABLE = people()
@@ -159,6 +160,21 @@ def test_the_lock_ignores_labels_and_seeds_and_follows_roles():
     assert not set(grouped.X["person"]) & set(grouped.test_inputs["person"])
     timed = fw.Holdout(rows, Y, fw.Recipe(time="day", horizon="10d"), test_from="2024-03-11")
     assert (timed.X["day"].max(), timed.test_inputs["day"].min()) == (date(2024, 2, 29), date(2024, 3, 11))
+
+
+@pytest.mark.parametrize(
+    ("zone", "test_from", "kind", "first_hour"),
+    [
+        *[(zone, "2024-03-11", fw.Holdout, 0) for zone in (None, "UTC", "Asia/Tokyo", "America/New_York")],
+        ("Asia/Tokyo", "2024-03-11T00:00Z", fw.Holdout, 9),
+        ("Asia/Tokyo", "2024-03-11", PositionHoldout, 9),  # as a run of format version 1 did
+    ],
+)
+def test_test_rows_start_on_the_clock_of_the_time_column(zone, test_from, kind, first_hour):
+    hours = pl.datetime_range(date(2024, 3, 1), date(2024, 3, 15), "1h", time_zone=zone, eager=True)
+    holdout = kind({"at": hours}, np.arange(len(hours)), fw.Recipe(time="at"), test_from=test_from)
+    first = holdout.test_inputs["at"].min()
+    assert (first.day, first.hour) == (11, first_hour)
 
 
 @pytest.mark.parametrize(("lifetime", "least_locked"), [(1, 0.19), (10, 0.15), (100, 0.08)])

@@ -60,7 +60,7 @@ class Holdout:
         roles: A recipe whose roles decide the split: the latest rows, or whole groups.
         share: About how much to lock away.
         test: A table of test rows, with its own column y, in place of a split. It may not repeat the rows of X.
-        test_from: The first time of the test rows.
+        test_from: The first time of the test rows. If it names no zone, it is in that of the time column.
         where: A Polars expression or a SQL condition for the rows to use, applied after the split.
         by: The columns whose values identify a row. By default the id, or else all but y.
         spent: The `spent` of an earlier holdout of the same rows.

@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from foldwise.engines.entry import read_numbers, read_times
+from foldwise.engines.zones import rules
 from foldwise.errors import FoldwiseError
 from foldwise.evaluate.row_keys import Mask, RowKeys, distinct_keys, row_hashes
 from foldwise.models.examples import column_of
 from foldwise.models.splitter import Splitter
+from foldwise.program.clock import microseconds, moment_at
 from foldwise.program.date_formats import ISO
 from foldwise.program.operations import Type
 from foldwise.program.values import label
@@ -59,10 +61,10 @@ class RowLocker:
             locked = self.draw(share)
             return ~locked, locked
         times, known = roles.times(frame)
-        is_number = frame[roles.time].dtype.is_numeric()
-        start = (
-            np.quantile(times, 1 - share, method="higher") if test_from is None else _start_time(test_from, is_number)
-        )
+        if test_from is None:
+            start = float(np.quantile(times, 1 - share, method="higher"))
+        else:
+            start = _start_time(test_from, frame[roles.time].dtype.is_numeric(), self.zone(frame[roles.time]))
         train, locked = known < start, times >= start
         if roles.group is not None:
             # A group with rows on both sides gives up one side. Half and half keeps the sides in proportion.
@@ -74,6 +76,10 @@ class RowLocker:
                 f"Splitting by {roles.time!r} leaves {train.sum():,} rows to train and {locked.sum():,} to test."
             )
         return train, locked
+
+    def zone(self, times: pl.Series) -> str:
+        """The zone of a `test_from` that names none."""
+        return getattr(times.dtype, "time_zone", None) or "UTC"
 
     def draw(self, share: float) -> Mask:
         """The rows of about this share of the units: of the groups, or the ids, or else a row and its copies."""
@@ -102,14 +108,13 @@ class RowLocker:
         return short_digest([self.labels.name, *map(str, self.keys[rows]), *map(label, self.labels.gather(rows))])
 
 
-def _start_time(moment: date | str | float, is_number: bool) -> float:
+def _start_time(moment: date | str | float, is_number: bool, zone: str) -> float:
     """The value of `test_from` as a number on the rows' clock."""
     text = pl.Series([str(moment)]).to_arrow()
-    if is_number:
-        readings = [read_numbers(text)]
-    else:
-        readings = [read_times(text, ISO, type) for type in (Type.TIME, Type.INSTANT)]
-    if np.isnan(time := np.fmax.reduce(np.concatenate(readings))):
+    if not is_number and not np.isnan(local := read_times(text, ISO, Type.TIME)[0]):
+        return microseconds(moment_at(local, Type.TIME).replace(tzinfo=rules(zone)))
+    (time,) = read_numbers(text) if is_number else read_times(text, ISO, Type.INSTANT)
+    if np.isnan(time):
         raise FoldwiseError(
             f"The test rows' start should be {'a number' if is_number else 'like 2024-11-01'}, not {moment!r}."
         )

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from foldwise.evaluate.holdout import Holdout
 from foldwise.evaluate.row_keys import Mask
@@ -28,6 +29,9 @@ class _PositionLocker(RowLocker):
     def draw(self, share: float) -> Mask:
         units = self.roles.units(self.frame)
         return (np.random.default_rng(_SEED).permutation(units.max() + 1) % round(1 / share) == 0)[units]
+
+    def zone(self, times: pl.Series) -> str:
+        return "UTC"
 
     def fingerprint(self, locked: Mask) -> str:
         return short_digest(map(label, self.labels.filter(locked)))
