@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings, strategies as st
+from sklearn.linear_model import Ridge
 
 import foldwise as fw
 from tests.conformance.engines.local import row_by_row
@@ -62,6 +63,29 @@ def test_sql_looks_up_by_key_where_no_levels_share_one(database, first, more):
     steps = [fw.Codes("x", 9, output="labels", keep_original=True), fw.Frequency("x")]
     recipe, rows = fitted([*first, *steps], training), numbered([*MEANT, "LEVEL 7", " ?", "n/a"])
     assert_same(through_sql(database, recipe, rows), recipe.transform(rows))
+
+
+@pytest.mark.parametrize("first", [[], [fw.Clean()]], ids=["raw", "cleaned"])
+@pytest.mark.parametrize("fill", [[], [fw.Impute("x")]], ids=["with nulls", "filled"])
+@pytest.mark.parametrize("most", [5, 100], ids=["pooled", "all"])
+@pytest.mark.parametrize("more", [0, 40])
+def test_sql_reads_untidy_levels_into_one_hot_columns_and_their_model(database, first, fill, most, more):
+    levels = [level for level in KNOWN if level != "AB"] + [f"Level {number}" for number in range(more)]
+    training = [level for count, level in enumerate(levels) for _ in range(1 + count % 13)]
+    y = np.random.default_rng(0).normal(size=len(training))
+    recipe = fw.Recipe([*first, *fill, fw.OneHot("x", max_levels=most)], id="id")
+    model, rows = fw.Model.of(recipe, Ridge()).fit(numbered(training), y), numbered([*MEANT, "LEVEL 7", " ?", "n/a"])
+    recipe.fit(numbered(training))
+    assert_same(through_sql(database, recipe, rows), recipe.transform(rows))
+    scored = database.query(model.to_sql("rows", database.dialect)).sort("id")
+    np.testing.assert_allclose(scored["prediction"], model.predict(rows), atol=1e-12)
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres", "sqlite"])
+def test_a_linear_model_looks_each_label_up_once_in_sql(dialect):
+    recipe = fw.Recipe([fw.Impute("x"), fw.OneHot("x")], id="id")
+    model = fw.Model.of(recipe, Ridge()).fit(numbered(["Red", "Red", "Blue", None]), [1.0, 2.0, 5.0, 3.0])
+    assert model.to_sql("rows", dialect).count("'Blue'") == 1
 
 
 words = st.text("aAbé É\u00a0", max_size=3)

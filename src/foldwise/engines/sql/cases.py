@@ -1,7 +1,7 @@
 """Learned edges and short lists of levels as CASE expressions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlglot import exp
@@ -30,13 +30,33 @@ def bucket_case(syntax: Syntax, x: SqlNode, edges: Sequence[float], passed: int 
 def levels_case(syntax: Syntax, keys: Sequence[SqlNode], levels: Sequence[Any], values: Sequence[Any]) -> SqlNode:
     """A CASE for the value of the level that the keys equal, or else the last value. It may be a constant."""
     *values, default = values
+    table = {level: value for level, value in zip(levels, values, strict=True) if value != default}
+    if not table:
+        return syntax.constant(default)
+    otherwise = None if default is None else syntax.constant(default)
+    if len(keys) == 1:
+        return simple_case(syntax, keys[0], table, otherwise)
     branches = []
-    for level, value in zip(levels, values, strict=True):
+    for level, value in table.items():
         tests = [
             syntax.fill("is_null", key) if part is None else chain(exp.EQ, [key.copy(), syntax.constant(part)])
-            for key, part in zip(keys, level if len(keys) > 1 else [level], strict=True)
+            for key, part in zip(keys, level, strict=True)
         ]
-        if value != default:
-            branches.append(exp.If(this=chain(exp.And, tests), true=syntax.constant(value)))
-    otherwise = syntax.constant(default)
-    return exp.Case(ifs=branches, default=None if default is None else otherwise) if branches else otherwise
+        branches.append(exp.If(this=chain(exp.And, tests), true=syntax.constant(value)))
+    return exp.Case(ifs=branches, default=otherwise)
+
+
+def simple_case(syntax: Syntax, key: SqlNode, table: Mapping[Any, Any], otherwise: SqlNode | None = None) -> SqlNode:
+    """`CASE key WHEN ...` for the key's entry in a table, which may have one for None.
+
+    PostgreSQL and SQLite compute the key once in this form. With `WHEN key = ...` they would do so for each branch.
+    """
+    if None in table:
+        if_null = exp.If(this=syntax.fill("is_null", key), true=syntax.constant(table[None]))
+        otherwise = exp.Case(ifs=[if_null], default=otherwise)
+    branches = [
+        exp.If(this=syntax.constant(level), true=syntax.constant(value))
+        for level, value in table.items()
+        if level is not None
+    ]
+    return exp.Case(this=key.copy(), ifs=branches, default=otherwise) if branches else otherwise or exp.Null()

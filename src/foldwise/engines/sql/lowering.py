@@ -24,7 +24,7 @@ from foldwise.engines.frames import open_frame
 from foldwise.engines.inexpressible import Inexpressible
 from foldwise.engines.sql import dates, patterns
 from foldwise.engines.sql.dialects import Dialect
-from foldwise.engines.sql.respelling import locate_by_key, lower_respell
+from foldwise.engines.sql.respelling import is_filled, locate_by_key, lower_respell, respelled_key
 from foldwise.engines.sql.trees import lowered_trees
 from foldwise.engines.zones import local_time_by_lookup
 from foldwise.program.builders import entries_of, lookup, where
@@ -63,7 +63,7 @@ class Lowering:
         test = column.args[0]
         if test.op == "in" and len(levels := test.params["keys"]) == 1 and "level indicator" in self.dialect.templates:
             return Expr("level indicator", Type.NUMBER, (*test.args, literal(levels[0])))
-        if test.op == "in" and _is_filled(key := test.args[0]):
+        if test.op == "in" and is_filled(key := test.args[0]):
             if "certain indicator" in self.dialect.templates:
                 return Expr("certain indicator", Type.NUMBER, (test,))
             if key.args[1].params["value"] not in test.params["keys"]:
@@ -93,7 +93,7 @@ class Lowering:
             case "weighted_sum":
                 return _sum(params["constant"], args, params["weights"].tolist())
             case "pick":
-                return _pick(args[0], params["index"])
+                return _pick(args[0], params["index"], by_position=self.dialect.inlines)
             case "lookup" if len(args) == 2:
                 return _cell(params["values"], *args)
             case "bucket":
@@ -118,7 +118,7 @@ class Lowering:
 
 
 def _simplified(node: Expr) -> Expr:
-    """The node with constants folded, lookups as `table` operations, and double negations removed."""
+    """The node with constants folded, lookups as `table` operations, and work that changes nothing removed."""
     if _is_constant(node):
         (value,) = pa.array(plain(Batch.of(open_frame([[0]]), {}).values([node])[0]), from_pandas=True).to_pylist()
         return Expr("literal", node.type, value=value)
@@ -133,6 +133,14 @@ def _simplified(node: Expr) -> Expr:
             if limit is not None and not np.isnan(values).any() and (found := _key_test(table, values < limit)):
                 test, negated = found
                 return ~test.fill_null(False) if negated else test.fill_null(False)
+        case "multiply", (table, factor) if table.op == "table" and factor.op == "literal":
+            if factor.params["value"] == 1 and table.type is node.type:
+                return table
+        case "where", (test, filler, table) if test.op == "is_null" and filler.op == "literal":
+            # A linear model's term for a one-hot block has this form.
+            if _are_alike(tested := test.args[0], table) and filler.params["value"] is not None:
+                values = np.where(np.isnan(tested.params["values"]), filler.params["value"], table.params["values"])
+                return Expr("table", node.type, table.args, levels=table.params["levels"], values=values)
         case "not", (negation,) if negation.op == "not":
             return negation.args[0]
     return node
@@ -143,8 +151,11 @@ def _is_constant(node: Expr) -> bool:
     return foldable and bool(node.args) and all(x.op == "literal" for x in node.args)
 
 
-def _is_filled(node: Expr) -> bool:
-    return node.op == "coalesce" and node.args[1].op == "literal" and node.args[1].params["value"] is not None
+def _are_alike(a: Expr, b: Expr) -> bool:
+    """Whether both are tables of numbers, with the same keys and levels."""
+    if not all(x.op == "table" and x.type is not Type.TEXT for x in (a, b)):
+        return False
+    return a.params["levels"] is b.params["levels"] and all(map(operator.is_, a.args, b.args))
 
 
 def _table(position: Expr, values: Plain, type: Type | None) -> Expr:
@@ -190,10 +201,14 @@ def _key_test(table: Expr, wanted: Plain) -> tuple[Expr, bool] | None:
     return functools.reduce(operator.or_, tests) if tests else literal(False), negated
 
 
-def _pick(block: Expr, index: int) -> Expr:
-    """One column of a block as an expression of its own."""
+def _pick(block: Expr, index: int, by_position: bool = False) -> Expr:
+    """One column of a block as an expression of its own.
+
+    A one-hot column tests its label, which is the clearer to read, or `by_position` the label's number. That is quicker
+    where the matched label has to be passed from one stage to the next.
+    """
     if block.op == "columns":
-        return _pick(block.args[0], int(block.params["indices"][index]))
+        return _pick(block.args[0], int(block.params["indices"][index]), by_position)
     if block.op == "tree_ensemble":
         ensemble = block.params["ensemble"]
         columns = [_pick(x, at) if x.type is Type.BLOCK else x for x in block.args for at in range(width_of(x))]
@@ -203,7 +218,8 @@ def _pick(block: Expr, index: int) -> Expr:
         return Expr("pick", Type.NUMBER, (block,), index=index)
     column = literal(0)
     for position, value in entries_of(block):
-        found = _key_test(position, position.params["values"] == index) if position.op == "table" else None
+        by_key = position.op == "table" and not (by_position and respelled_key(position) is not None)
+        found = _key_test(position, position.params["values"] == index) if by_key else None
         test, negated = found or (position == index, False)
         column = where(test, column, value) if negated else where(test, value, column)
     return column

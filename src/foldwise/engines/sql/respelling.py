@@ -6,10 +6,12 @@ since a second join would double the query. Besides `respell`, the writer meets 
 """
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import pyarrow as pa
 from sqlglot import exp
 
+from foldwise.engines.sql.cases import simple_case
 from foldwise.engines.sql.patterns import letter_cases
 from foldwise.engines.sql.syntax import SqlNode, Syntax, chain
 from foldwise.program.builders import locate, lookup, lookup_text, where
@@ -19,6 +21,7 @@ from foldwise.program.spellings import OUTER_SPACES, Spellings
 from foldwise.program.values import TEXT, Levels
 
 TableValue = str | float | None
+_Entry = TypeVar("_Entry")
 _MOST_LISTED = 1_000  # more spellings than this are joined
 _MOST_REPLACES = 12  # nested calls that SQLite's parser has room for
 
@@ -42,31 +45,47 @@ def locate_by_key(node: Expr, lowered: Mapping[Expr, Expr]) -> Expr | None:
     if node.op != "locate" or len(node.args) > 1 or node.args[0].op != "respell":
         return None
     (text,), spellings = node.args[0].args, node.args[0].params["spellings"]
-    if not _are_many(spellings) or (positions := _positions_by_key(spellings, node.params["levels"])) is None:
+    if not _are_many(spellings):
+        return None
+    positions = _entries_by_key(spellings, {level: number for number, level in enumerate(node.params["levels"].keys)})
+    if positions is None:
         return None
     key = Expr("spelling key", Type.TEXT, (lowered[text],), spellings=spellings)
     found = locate(key, Levels((pa.array(list(positions), TEXT),)))
     return lookup(found, [*positions.values(), len(node.params["levels"])])
 
 
-def listed_by_key(syntax: Syntax, table: Expr, text: SqlNode, values: Sequence[TableValue]) -> SqlNode | None:
-    """A short table of respelled text, as a CASE of the raw `text` that ends in a lookup by key, if keys will do."""
-    levels, spellings = table.params["levels"], table.args[0].params["spellings"]
-    positions = _positions_by_key(spellings, levels)
-    if positions is None or (None in values and values[-1] is not None):
+def respelled_key(table: Expr) -> Expr | None:
+    """The `respell` that is a table's only key, as it is or with its nulls filled by a constant."""
+    if len(table.args) != 1:
         return None
-    cases = [
-        exp.If(this=_is_in(syntax, text, [level]), true=syntax.constant(value))
-        for level, value in zip(levels.keys, values, strict=False)
-        if level not in spellings.replaced
-    ]
-    by_key = {key: values[position] for key, position in positions.items() if key is not None}
-    by_key = {key: value for key, value in by_key.items() if value != values[-1]}
-    otherwise = syntax.constant(values[-1])
-    if by_key:
-        key = _key(syntax, _trimmed(syntax, text), spellings)
-        otherwise = _call("COALESCE", _entry(syntax, key, by_key), otherwise)
-    return exp.Case(ifs=cases, default=otherwise) if by_key and cases else None
+    key = table.args[0].args[0] if is_filled(table.args[0]) else table.args[0]
+    return key if key.op == "respell" else None
+
+
+def is_filled(node: Expr) -> bool:
+    """Whether the node replaces nulls with a constant, so that it is never null."""
+    return node.op == "coalesce" and node.args[1].op == "literal" and node.args[1].params["value"] is not None
+
+
+def listed_by_key(
+    syntax: Syntax, table: Expr, spellings: Spellings, text: SqlNode, values: Sequence[TableValue]
+) -> SqlNode | None:
+    """A short table of respelled text, as a CASE of the raw `text` that ends in a lookup by key, if keys will do."""
+    entries, default = dict(zip(table.params["levels"].keys, values, strict=False)), values[-1]
+    if is_filled(key := table.args[0]):
+        entries[None] = entries.get(key.args[1].params["value"], default)
+    by_key = _entries_by_key(spellings, entries)
+    if by_key is None or (None in entries.values() and default is not None):
+        return None
+    exact = {level: value for level, value in entries.items() if level not in spellings.replaced}
+    others = {key: value for key, value in by_key.items() if key is not None and value != default}
+    if not (exact and others):
+        return None
+    entry = _entry(syntax, _key(syntax, _trimmed(syntax, text), spellings), others)
+    tree = simple_case(syntax, text, exact, _call("COALESCE", entry, syntax.constant(default)))
+    tree.meta["slow"] = True  # as in `write_respelling`
+    return tree
 
 
 def write_respelling(syntax: Syntax, node: Expr, text: SqlNode) -> SqlNode:
@@ -96,16 +115,15 @@ def _are_many(spellings: Spellings) -> bool:
     return len(spellings.levels) + len(spellings.replaced) > _MOST_LISTED
 
 
-def _positions_by_key(spellings: Spellings, levels: Levels) -> dict[str | None, int] | None:
-    """The position among the levels that each key leads to, or None if two spellings of one key lead apart."""
+def _entries_by_key(spellings: Spellings, entries: Mapping[str | None, _Entry]) -> dict[str | None, _Entry] | None:
+    """A table of levels as one of keys, or None if two spellings of one key lead apart."""
     by_key = spellings.by_key
     own = spellings.levels.drop_null()
     if _exceptions(spellings, by_key) or not all(key in by_key for key in spellings.keys_of(own).to_pylist()):
         return None
-    position = {level: number for number, level in enumerate(levels.keys)}
-    if not position.keys() <= {None, *own.to_pylist(), *spellings.replaced}:
+    if not entries.keys() <= {None, *own.to_pylist(), *spellings.replaced}:
         return None
-    return {key: position[level] for key, level in (*by_key.items(), (None, None)) if level in position}
+    return {key: entries[level] for key, level in (*by_key.items(), (None, None)) if level in entries}
 
 
 def _exceptions(spellings: Spellings, by_key: dict[str, str | None]) -> dict[str, str | None]:
@@ -195,4 +213,4 @@ def _entry(syntax: Syntax, key: SqlNode, table: Mapping[str, TableValue]) -> Sql
         case "spark" | "databricks":
             entries = _call("MAP_FROM_ARRAYS", exp.Array(expressions=keys), exp.Array(expressions=levels))
             return _call("TRY_ELEMENT_AT", entries, key)
-    return exp.Case(this=key.copy(), ifs=[exp.If(this=x, true=level) for x, level in zip(keys, levels, strict=True)])
+    return simple_case(syntax, key, table)

@@ -121,4 +121,5 @@ class Stages:
 
 def _cost(tree: SqlNode) -> int:
     """The cost of pasting a value. Slow work, such as matching a pattern, is never worth pasting twice."""
-    return _MOST_INLINED if tree.meta.get("slow") or tree.find(*_SLOW) else sum(1 for _ in tree.walk())
+    parts = list(tree.walk())
+    return _MOST_INLINED if any(isinstance(x, _SLOW) or x.meta.get("slow") for x in parts) else len(parts)

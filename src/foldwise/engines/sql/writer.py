@@ -14,7 +14,7 @@ from foldwise.engines.sql import cases
 from foldwise.engines.sql.lowering import INLINE_LEVELS
 from foldwise.engines.sql.magnitudes import LARGEST, TINIEST, Magnitude, magnitude
 from foldwise.engines.sql.patterns import letter_cases
-from foldwise.engines.sql.respelling import listed_by_key, write_respelling
+from foldwise.engines.sql.respelling import listed_by_key, respelled_key, write_respelling
 from foldwise.engines.sql.stages import SOURCE, Stages
 from foldwise.engines.sql.syntax import SqlNode, chain
 from foldwise.engines.sql.trees import TreeWriter
@@ -214,12 +214,13 @@ class SqlWriter:
 
     def _listed(self, node: Expr) -> SqlNode:
         """A short `table` as a CASE."""
-        if [x.op for x in node.args] == ["respell"]:
-            text, values = self.value(node.args[0].args[0], repeated=True), python_values(node.params["values"])
-            if (by_key := listed_by_key(self.syntax, node, text, values)) is not None:
+        values = python_values(node.params["values"])
+        if (respelled := respelled_key(node)) is not None:
+            text = self.value(respelled.args[0], repeated=True)
+            if (by_key := listed_by_key(self.syntax, node, respelled.params["spellings"], text, values)) is not None:
                 return self._cast(by_key, node.type)
         keys = [self.value(x, repeated=True) for x in node.args]
-        tree = cases.levels_case(self.syntax, keys, node.params["levels"].keys, python_values(node.params["values"]))
+        tree = cases.levels_case(self.syntax, keys, node.params["levels"].keys, values)
         return tree if isinstance(tree, exp.Case) and node.type is Type.TEXT else self._cast(tree, node.type)
 
     def _looked_up(self, node: Expr) -> SqlNode:
