@@ -33,6 +33,14 @@ def numbered(values):
     return pl.DataFrame({"x": values}).with_row_index("id").cast({"id": pl.Int64})
 
 
+def repeated_unevenly(levels):
+    return [level for count, level in enumerate(levels) for _ in range(1 + count % 13)]
+
+
+def with_distinct_keys(more):
+    return [level for level in KNOWN if level != "AB"] + [f"Level {number}" for number in range(more)]
+
+
 def fitted(steps, training, y=None):
     return fw.Recipe(steps, id="id").fit(numbered(training), y)
 
@@ -42,8 +50,7 @@ def fitted(steps, training, y=None):
     "more", [[], [CYRILLIC], [f"level {n}" for n in range(1_100)]], ids=["few", "cyrillic", "many"]
 )
 def test_every_engine_reads_untidy_levels_as_meant(database, first, more):
-    levels = KNOWN + more
-    training = [level for count, level in enumerate(levels) for _ in range(1 + count % 13)]
+    training = repeated_unevenly(KNOWN + more)
     recipe = fitted([*first, fw.Frequency("x", keep_original=True), fw.OneHot("x", max_levels=14)], training)
     meant = MEANT | {level.upper(): level for level in more[:3]}
     if first:  # which merges "AB" with "Ab", and takes empty text for null
@@ -58,8 +65,7 @@ def test_every_engine_reads_untidy_levels_as_meant(database, first, more):
 @pytest.mark.parametrize("first", [[], [fw.Clean()]], ids=["raw", "cleaned"])
 @pytest.mark.parametrize("more", [0, 100, 1_100])
 def test_sql_looks_up_by_key_where_no_levels_share_one(database, first, more):
-    levels = [level for level in KNOWN if level != "AB"] + [f"Level {number}" for number in range(more)]
-    training = [level for count, level in enumerate(levels) for _ in range(1 + count % 13)]
+    training = repeated_unevenly(with_distinct_keys(more))
     steps = [fw.Codes("x", 9, output="labels", keep_original=True), fw.Frequency("x")]
     recipe, rows = fitted([*first, *steps], training), numbered([*MEANT, "LEVEL 7", " ?", "n/a"])
     assert_same(through_sql(database, recipe, rows), recipe.transform(rows))
@@ -70,8 +76,7 @@ def test_sql_looks_up_by_key_where_no_levels_share_one(database, first, more):
 @pytest.mark.parametrize("most", [5, 100], ids=["pooled", "all"])
 @pytest.mark.parametrize("more", [0, 40])
 def test_sql_reads_untidy_levels_into_one_hot_columns_and_their_model(database, first, fill, most, more):
-    levels = [level for level in KNOWN if level != "AB"] + [f"Level {number}" for number in range(more)]
-    training = [level for count, level in enumerate(levels) for _ in range(1 + count % 13)]
+    training = repeated_unevenly(with_distinct_keys(more))
     y = np.random.default_rng(0).normal(size=len(training))
     recipe = fw.Recipe([*first, *fill, fw.OneHot("x", max_levels=most)], id="id")
     model, rows = fw.Model.of(recipe, Ridge()).fit(numbered(training), y), numbered([*MEANT, "LEVEL 7", " ?", "n/a"])

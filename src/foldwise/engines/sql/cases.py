@@ -54,9 +54,11 @@ def simple_case(syntax: Syntax, key: SqlNode, table: Mapping[Any, Any], otherwis
     if None in table:
         if_null = exp.If(this=syntax.fill("is_null", key), true=syntax.constant(table[None]))
         otherwise = exp.Case(ifs=[if_null], default=otherwise)
+        if len(table) == 1:
+            return otherwise
     branches = [
         exp.If(this=syntax.constant(level), true=syntax.constant(value))
         for level, value in table.items()
         if level is not None
     ]
-    return exp.Case(this=key.copy(), ifs=branches, default=otherwise) if branches else otherwise or exp.Null()
+    return exp.Case(this=key.copy(), ifs=branches, default=otherwise)

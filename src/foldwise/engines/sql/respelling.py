@@ -205,12 +205,10 @@ def _lowered(syntax: Syntax, text: SqlNode, keys: str) -> SqlNode:
 
 def _entry(syntax: Syntax, key: SqlNode, table: Mapping[str, TableValue]) -> SqlNode:
     """The key's entry in the table, or null. DuckDB and Spark would compute the key again for each WHEN of a CASE."""
-    keys, levels = list(map(syntax.text, table)), list(map(syntax.constant, table.values()))
-    match syntax.dialect.name:
-        case "duckdb":
-            position = _call("LIST_POSITION", exp.Array(expressions=keys), key)
-            return _call("LIST_EXTRACT", exp.Array(expressions=levels), position)
-        case "spark" | "databricks":
-            entries = _call("MAP_FROM_ARRAYS", exp.Array(expressions=keys), exp.Array(expressions=levels))
-            return _call("TRY_ELEMENT_AT", entries, key)
-    return simple_case(syntax, key, table)
+    if syntax.dialect.name not in ("duckdb", "spark", "databricks"):
+        return simple_case(syntax, key, table)
+    keys = exp.Array(expressions=list(map(syntax.text, table)))
+    levels = exp.Array(expressions=list(map(syntax.constant, table.values())))
+    if syntax.dialect.name == "duckdb":
+        return _call("LIST_EXTRACT", levels, _call("LIST_POSITION", keys, key))
+    return _call("TRY_ELEMENT_AT", _call("MAP_FROM_ARRAYS", keys, levels), key)

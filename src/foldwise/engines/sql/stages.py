@@ -90,7 +90,10 @@ class Stages:
         return exp.Select(expressions=[*carried, *columns], from_=exp.From(this=source), joins=joins)
 
     def _stop_inlining(self, selects: Sequence[exp.Select], uses: Mapping[str, int]) -> None:
-        """Adds OFFSET 0 where a planner's pasting could grow exponentially. It stops filters too, so is rare."""
+        """Adds OFFSET 0 where a planner's pasting could grow exponentially. It stops filters too, so is rare.
+
+        Materialising the stage would also do, but in SQLite an outer LIMIT would then read the whole table.
+        """
         pasted: dict[str, int] = {}
         joins = 0
         for select, stage in zip(selects, self._stages, strict=False):
